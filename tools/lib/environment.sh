@@ -1,0 +1,81 @@
+# shellcheck shell=bash
+# Makes the pinned conda-forge environments of tools/env, and builds the project in one.
+
+# shellcheck source=tools/lib/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+micromamba_release=2.9.0-0
+micromamba_sha256=366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3
+
+install_micromamba() {
+  local target=$1
+  say "Downloading micromamba $micromamba_release"
+  mkdir -p "$(dirname "$target")"
+  download "https://github.com/mamba-org/micromamba-releases/releases/download/$micromamba_release/micromamba-linux-64" \
+    "$target.part" || die "could not download micromamba; put micromamba, mamba or conda on PATH"
+  if [[ $(sha256 <"$target.part") != "$micromamba_sha256" ]]; then
+    rm -f "$target.part"
+    die "the downloaded micromamba has the wrong checksum; put micromamba, mamba or conda on PATH"
+  fi
+  chmod +x "$target.part"
+  mv "$target.part" "$target"
+}
+
+create_environment() {
+  local file=$1 prefix=$2 micromamba=$cache/bin/micromamba-$micromamba_release
+  [[ -e $prefix/.complete ]] && return
+  [[ $(uname -sm) == "Linux x86_64" ]] ||
+    die "the pinned environment is for Linux on x86-64; see docs/building.md to use your own LibTorch"
+  say "Making the environment $prefix (once; a few minutes)"
+  rm -rf "$prefix"
+  local -a create
+  if have micromamba; then
+    create=(micromamba create --root-prefix "$cache/mamba" --yes)
+  elif have mamba; then
+    create=(mamba env create --yes)
+  elif have conda; then
+    create=(conda env create --yes)
+  else
+    [[ -x $micromamba ]] || install_micromamba "$micromamba"
+    create=("$micromamba" create --root-prefix "$cache/mamba" --yes)
+  fi
+  "${create[@]}" --quiet --prefix "$prefix" --file "$file" >&2 ||
+    die "could not make the environment of $file"
+  touch "$prefix/.complete"
+}
+
+# use_environment NAME: sets $prefix. The folder is named by the file's content, so that checkouts
+# with different pins can share one cache.
+use_environment() {
+  local file=$root/tools/env/$1.yml digest
+  digest=$(sha256 <"$file")
+  prefix=$cache/env/$1-${digest:0:12}
+  [[ -e $prefix/.complete ]] || with_lock "$prefix.lock" create_environment "$file" "$prefix"
+}
+
+configure_and_build() {
+  local preset=$1 folder=$2
+  shift 2
+  if [[ ! -e $folder/build.ninja || $(cat "$folder/.environment" 2>/dev/null) != "$TRAINER_ENV $root" ]]; then
+    say "Configuring $folder"
+    cmake --fresh --preset "$preset" -S "$root" --log-level=WARNING >"$folder/configure.log" 2>&1 || {
+      cat "$folder/configure.log" >&2
+      die "CMake could not configure the build"
+    }
+    echo "$TRAINER_ENV $root" >"$folder/.environment"
+  fi
+  cmake --build "$folder" --target "$@" | sed -u '/^ninja: no work to do/d' >&2
+}
+
+# build PRESET TARGET...: sets $build_folder, and leaves the environment's tools first on PATH.
+build() {
+  local preset=$1
+  shift
+  use_environment build
+  export TRAINER_ENV=$prefix PATH=$prefix/bin:$PATH
+  # Flags meant for another toolchain, such as an active conda environment's, must not leak in.
+  unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH TORCH_INSTALL_PREFIX
+  build_folder=$root/build
+  [[ $preset == default ]] || build_folder=$root/build/$preset
+  with_lock "$build_folder/.lock" configure_and_build "$preset" "$build_folder" "$@"
+}
