@@ -1,0 +1,119 @@
+#pragma once
+
+#include <trainer/args.h>
+#include <trainer/loss.h>
+#include <trainer/metric.h>
+#include <trainer/progress.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace trainer {
+
+class Model;
+
+namespace detail {
+class ContextHost;
+class ModelHost;
+class LossHost;
+class OptimizerHost;
+}  // namespace detail
+
+/// One of the run's models. Call it rather than its `forward`, so that errors name the model.
+class TRAINER_API ModelRef {
+ public:
+  explicit ModelRef(detail::ModelHost& host) : host_(&host) {}
+  Batch operator()(const Batch& batch) const;
+  Model* operator->() const;
+
+ private:
+  detail::ModelHost* host_;
+};
+
+/// The run's `[loss_function]`.
+class TRAINER_API LossRef {
+ public:
+  explicit LossRef(detail::LossHost& host) : host_(&host) {}
+  LossValue operator()(const Batch& output, const Batch& batch) const;
+
+ private:
+  detail::LossHost* host_;
+};
+
+/// One of the run's optimizers, to hand to TrainStep::optimize.
+class OptimizerRef {
+ public:
+  explicit OptimizerRef(detail::OptimizerHost& host) : host_(&host) {}
+
+ private:
+  friend class TrainStep;
+  detail::OptimizerHost* host_;
+};
+
+/// A component's view of its run. Take it as the constructor's last parameter, and keep a copy if
+/// you need it later. Only the functions down to `warn` may be called from loader threads.
+///
+/// Components are made in this order, and can ask for those before them: datasets, models, the
+/// loss, optimizers and their schedulers, metrics, the trainer, callbacks.
+class TRAINER_API Context {
+ public:
+  explicit Context(detail::ContextHost& host) : host_(&host) {}
+
+  std::int64_t rank() const;
+  std::int64_t world_size() const;
+  std::uint64_t seed() const;
+  at::Device device() const;
+  /// Empty when nothing is kept, as in a dry run.
+  std::filesystem::path run_folder() const;
+  /// To this rank's log, and on rank 0 to the terminal.
+  void info(std::string_view message) const;
+  /// To this rank's log and the terminal.
+  void warn(std::string_view message) const;
+
+  /// `[models.NAME]`, or without a name the only model. Throws if there is none, so ask in your
+  /// constructor: a mistake in the config then shows before training starts.
+  ModelRef model(std::string_view name = {}) const;
+  LossRef loss() const;
+  OptimizerRef optimizer(std::string_view name = {}) const;
+  /// The trainable parameters, a tied one once: for an optimizer its own, for others all.
+  NamedTensors parameters() const;
+  /// All models' parameters and buffers, named as in model.safetensors.
+  NamedTensors weights() const;
+
+  /// Makes a nested component. It lives for the whole run, and is saved and gets events like any
+  /// other. Call this from your constructor.
+  template <class Interface>
+  Interface& create(const Nested<Interface>& nested) const {
+    return dynamic_cast<Interface&>(create_component(*nested.config));
+  }
+
+  Progress progress() const;
+  bool has_validation() const;
+  /// The results of the latest validation, the same on all ranks.
+  const Scores& scores() const;
+  /// The latest value of `trainer.validation.monitor`, if there is one.
+  std::optional<double> monitored_score() const;
+  bool higher_is_better() const;
+  /// Ends the run on all ranks, validated and saved, at the latest two steps from now. One rank
+  /// is enough to ask.
+  void request_stop(std::string_view reason) const;
+
+  /// Adds a number to the next training line of metrics.jsonl, averaged over steps and ranks.
+  void log_scalar(std::string_view name, double value) const;
+  /// To TensorBoard, from rank 0; other ranks' calls do nothing. `image` is [H, W] or [C, H, W]
+  /// with 1, 3 or 4 channels, of bytes or of reals from 0 to 1.
+  void log_image(std::string_view name, const at::Tensor& image) const;
+  /// Likewise. `samples` is [T] or [C, T], of reals from -1 to 1.
+  void log_audio(std::string_view name, const at::Tensor& samples, std::int64_t sample_rate) const;
+
+ private:
+  Component& create_component(const detail::Value& config) const;
+
+  detail::ContextHost* host_;
+};
+
+}  // namespace trainer

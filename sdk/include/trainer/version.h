@@ -1,0 +1,8 @@
+#pragma once
+
+/// Changes only if plugins built earlier can no longer work. The core takes one ABI.
+#define TRAINER_SDK_ABI 1
+/// Grows when the SDK gains something. The core takes its own level and every older one.
+#define TRAINER_SDK_LEVEL 1
+
+#define TRAINER_API __attribute__((visibility("default")))

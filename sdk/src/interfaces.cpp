@@ -1,0 +1,26 @@
+// Defining the destructors here gives each interface one virtual table and one type_info, in this
+// library. That is what lets the core dynamic_cast objects that a plugin made.
+
+#include <trainer/plugin.h>
+
+namespace trainer {
+
+Model::~Model() = default;
+Loss::~Loss() = default;
+Dataset::~Dataset() = default;
+Trainer::~Trainer() = default;
+Optimizer::~Optimizer() = default;
+Scheduler::~Scheduler() = default;
+Metric::~Metric() = default;
+Callback::~Callback() = default;
+
+ServesBatches::~ServesBatches() = default;
+Collates::~Collates() = default;
+Stateful::~Stateful() = default;
+FusesStep::~FusesStep() = default;
+Subscribes::~Subscribes() = default;
+Predicts::~Predicts() = default;
+
+Scores Metric::summarize(Scores means) const { return means; }
+
+}  // namespace trainer
