@@ -1,0 +1,37 @@
+# What needs no LibTorch header is kept apart: it compiles and lints in a fraction of the time.
+add_library(trainer_base STATIC
+  base/error.cpp base/file.cpp base/json.cpp base/status.cpp base/text.cpp
+  checkpoint/manifest.cpp checkpoint/pickle.cpp
+  cli/options.cpp
+  config/check.cpp config/compare.cpp config/fields.cpp config/load.cpp config/parse.cpp
+  config/paths.cpp config/resolve.cpp config/scalars.cpp config/settings.cpp config/value.cpp
+  data/sampler.cpp
+  dist/launcher.cpp dist/rendezvous.cpp
+  plugin/catalog.cpp plugin/listing.cpp plugin/load.cpp plugin/search.cpp plugin/stamp.cpp
+  report/console.cpp report/log.cpp report/run_folder.cpp)
+target_include_directories(trainer_base PUBLIC "${PROJECT_SOURCE_DIR}")
+target_link_libraries(trainer_base
+  PUBLIC trainer_sdk fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+  PRIVATE Boost::headers CLI11::CLI11 Crc32c::crc32c spdlog::spdlog tomlplusplus::tomlplusplus
+          ${CMAKE_DL_LIBS})
+set_source_files_properties(plugin/load.cpp PROPERTIES COMPILE_DEFINITIONS BOOST_DLL_USE_STD_FS)
+
+add_library(trainer_core STATIC
+  base/guard.cpp
+  checkpoint/checkpoint.cpp checkpoint/match.cpp checkpoint/safetensors.cpp
+  checkpoint/state_dicts.cpp checkpoint/store.cpp checkpoint/tensors.cpp checkpoint/torch_file.cpp
+  checkpoint/weights.cpp
+  cli/commands.cpp cli/launch.cpp
+  data/collate.cpp data/loader.cpp
+  dist/backward.cpp dist/gloo.cpp dist/group.cpp dist/threads.cpp
+  engine/assembly.cpp engine/context.cpp engine/evaluate.cpp engine/loop.cpp engine/models.cpp
+  engine/non_finite.cpp engine/predict.cpp engine/rank.cpp engine/reporter.cpp engine/restore.cpp
+  engine/run.cpp engine/runtime.cpp engine/saver.cpp engine/stepper.cpp engine/sums.cpp
+  engine/task.cpp engine/updater.cpp
+  report/history.cpp report/media.cpp report/model_summary.cpp report/tensorboard.cpp)
+target_link_libraries(trainer_core PUBLIC trainer_base PRIVATE ZLIB::ZLIB)
+target_include_directories(trainer_core SYSTEM PRIVATE dist/gloo_shim)
+target_precompile_headers(trainer_core PRIVATE
+  <torch/torch.h> <torch/csrc/distributed/c10d/ProcessGroup.hpp> <nlohmann/json.hpp> <fmt/ranges.h>)
+set_source_files_properties(cli/commands.cpp PROPERTIES
+  COMPILE_DEFINITIONS TRAINER_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,55 @@
+#include "core/base/guard.h"
+
+#include <c10/util/Exception.h>
+
+#include <exception>
+
+#include "core/base/error.h"
+
+namespace trainer::core {
+
+std::string current_error_text() {
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    // Torch errors that were rewrapped as other exceptions carry the backtrace in their text too.
+    const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
+    const std::string text =
+        torch_error == nullptr ? error.what() : torch_error->what_without_backtrace();
+    return text.substr(0, text.find("\nException raised from "));
+  } catch (const std::string& text) {
+    return text;
+  } catch (const char* text) {
+    return text;
+  } catch (...) {
+    return "an exception that is not a std::exception";
+  }
+}
+
+std::string current_backtrace() {
+  try {
+    throw;
+  } catch (const c10::Error& error) {
+    return error.backtrace() ? error.backtrace()->get() : "";
+  } catch (const std::nested_exception& outer) {
+    try {
+      outer.rethrow_nested();
+    } catch (...) {
+      return current_backtrace();
+    }
+  } catch (...) {
+    return "";
+  }
+}
+
+void rethrow_from(const std::string& label) {
+  try {
+    throw;
+  } catch (const Error&) {
+    throw;
+  } catch (...) {
+    std::throw_with_nested(Error(fmt::format("{}: {}", label, current_error_text())));
+  }
+}
+
+}  // namespace trainer::core

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace trainer::core {
+
+/// The parts between separators, without the empty ones.
+std::vector<std::string> split(std::string_view text, char separator);
+
+/// The candidate that `word` is most likely a slip for, if any is close.
+std::optional<std::string> nearest(std::string_view word,
+                                   const std::vector<std::string>& candidates);
+
+/// `; did you mean "X"?` if a candidate is close, else the list of them all.
+std::string suggest(std::string_view word, const std::vector<std::string>& candidates);
+
+/// 1234567 as "1,234,567".
+std::string with_commas(std::int64_t number);
+
+/// "1 rank", "2 ranks".
+std::string counted(std::int64_t number, std::string_view noun);
+
+/// "0:07", "12:34", "1:02:03".
+std::string as_duration(double seconds);
+
+/// Rows with their columns lined up, each on a line that starts with `indent`.
+std::string as_table(const std::vector<std::vector<std::string>>& rows, std::string_view indent);
+
+}  // namespace trainer::core

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "core/base/file.h"
+#include "core/checkpoint/manifest.h"
+#include "core/checkpoint/tensors.h"
+
+namespace trainer::core {
+
+constexpr const char* kManifestFile = "manifest.json";
+constexpr const char* kWeightsFile = "model.safetensors";
+constexpr const char* kConfigFile = "config.toml";
+
+/// A checkpoint in memory. It shares nothing with the running model.
+struct Snapshot {
+  Manifest manifest;
+  std::map<std::string, TensorMap> tensor_files;
+  std::map<std::string, std::string> plain_files;
+};
+
+/// Writes and syncs a new folder, with the files' checksums in its manifest.
+void write_checkpoint(const Snapshot& snapshot, const fs::path& folder);
+
+/// One checkpoint's folder. Whatever is read from it is checked against its manifest, and every
+/// Error names the folder.
+class Checkpoint {
+ public:
+  explicit Checkpoint(fs::path folder);
+
+  const fs::path& folder() const { return folder_; }
+  const Manifest& manifest() const { return manifest_; }
+  bool has(const std::string& file) const { return manifest_.files.contains(file); }
+
+  void verify() const;
+  TensorMap tensors(const std::string& file) const;
+  std::string text(const std::string& file) const;
+
+ private:
+  template <class Use>
+  auto read(const std::string& file, const Use& use) const;
+
+  fs::path folder_;
+  Manifest manifest_;
+};
+
+}  // namespace trainer::core

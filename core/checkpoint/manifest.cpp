@@ -1,0 +1,142 @@
+#include "core/checkpoint/manifest.h"
+
+#include <crc32c/crc32c.h>
+
+#include <filesystem>
+#include <limits>
+
+#include "core/base/json.h"
+
+namespace trainer::core {
+namespace {
+
+// The last member of the file. It covers every byte before its own name.
+constexpr std::string_view kSeal = "\"manifest_crc32c\"";
+
+std::string seal_for(std::string_view body) {
+  return fmt::format("{}: {}\n}}\n", kSeal, Checksum::of(body).crc);
+}
+
+/// JSON writes a NaN or an infinity as null.
+double real(const nlohmann::json& json) {
+  return json.is_null() ? std::numeric_limits<double>::quiet_NaN() : json.get<double>();
+}
+
+std::int64_t count(const nlohmann::json& json) {
+  constexpr std::uint64_t kMaxCount = std::uint64_t{1} << 60U;
+  if (!json.is_number_unsigned() || json.get<std::uint64_t>() > kMaxCount) {
+    fail("its manifest has a count that is out of range");
+  }
+  return json.get<std::int64_t>();
+}
+
+/// A manifest from elsewhere must not make anyone read, or cut, a file outside its run.
+const std::string& inside(const std::string& name) {
+  const std::filesystem::path path(name);
+  if (name.empty() || path.is_absolute() || std::ranges::count(path, "..") > 0) {
+    fail("its manifest names a file outside its folder");
+  }
+  return name;
+}
+
+Manifest read_fields(const nlohmann::json& json) {
+  Manifest manifest;
+  manifest.position = {.step = count(json.at("step")),
+                       .epoch = count(json.at("epochs_finished")),
+                       .offset = count(json.at("samples_into_epoch")),
+                       .samples = count(json.at("samples")),
+                       .skipped_steps = count(json.at("skipped_steps")),
+                       .validated = json.at("validated"),
+                       .stop_reason = json.at("stop_reason")};
+  manifest.world_size = count(json.at("world_size"));
+  manifest.dataset_size = count(json.at("dataset_size"));
+  if (const auto& best = json.at("best"); !best.is_null()) {
+    manifest.best = Best{.monitor = best.at("monitor"),
+                         .higher_is_better = best.at("higher_is_better"),
+                         .score = best.at("score"),
+                         .step = count(best.at("step"))};
+  }
+  for (const auto& [name, score] : json.at("scores").items()) {
+    manifest.scores[name] = real(score);
+  }
+  for (const auto& [name, sum] : json.at("unlogged").items()) {
+    manifest.unlogged[name] = {real(sum.at(0)), real(sum.at(1))};
+  }
+  for (const auto& [name, size] : json.at("log_sizes").items()) {
+    manifest.log_sizes[inside(name)] = count(size);
+  }
+  json.at("plugins").get_to(manifest.plugin_versions);
+  for (const auto& [name, file] : json.at("files").items()) {
+    manifest.files[inside(name)] = {.bytes = count(file.at("bytes")),
+                                    .crc = static_cast<std::uint32_t>(count(file.at("crc32c")))};
+  }
+  return manifest;
+}
+
+}  // namespace
+
+void Checksum::add(std::string_view piece) {
+  bytes += std::ssize(piece);
+  if (!piece.empty()) {
+    crc = crc32c::Extend(crc, reinterpret_cast<const std::uint8_t*>(piece.data()), piece.size());
+  }
+}
+
+Checksum Checksum::of(std::string_view all) {
+  Checksum checksum;
+  checksum.add(all);
+  return checksum;
+}
+
+std::string to_text(const Manifest& manifest) {
+  const Position& position = manifest.position;
+  Json json = {{"format_version", kCheckpointFormat},
+               {"step", position.step},
+               {"epochs_finished", position.epoch},
+               {"samples_into_epoch", position.offset},
+               {"samples", position.samples},
+               {"skipped_steps", position.skipped_steps},
+               {"validated", position.validated},
+               {"stop_reason", position.stop_reason},
+               {"world_size", manifest.world_size},
+               {"dataset_size", manifest.dataset_size},
+               {"best", nullptr},
+               {"scores", manifest.scores},
+               {"unlogged", manifest.unlogged},
+               {"log_sizes", manifest.log_sizes},
+               {"plugins", manifest.plugin_versions},
+               {"files", Json::object()}};
+  if (manifest.best) {
+    json["best"] = {{"monitor", manifest.best->monitor},
+                    {"higher_is_better", manifest.best->higher_is_better},
+                    {"score", manifest.best->score},
+                    {"step", manifest.best->step}};
+  }
+  for (const auto& [name, checksum] : manifest.files) {
+    json["files"][name] = {{"bytes", checksum.bytes}, {"crc32c", checksum.crc}};
+  }
+  std::string body = dump(json, 2);
+  body.replace(body.rfind('\n'), std::string::npos, ",\n  ");
+  return body + seal_for(body);
+}
+
+Manifest parse_manifest(std::string_view text) {
+  try {
+    const nlohmann::json json = parse_object(text);
+    if (const std::int64_t format = count(json.at("format_version")); format > kCheckpointFormat) {
+      throw NewerFormat(
+          fmt::format("it has format version {}, and this trainer reads up to {}; "
+                      "use a newer trainer",
+                      format, kCheckpointFormat));
+    }
+    const std::size_t seal = text.rfind(kSeal);
+    if (seal == std::string_view::npos || text.substr(seal) != seal_for(text.substr(0, seal))) {
+      fail("its manifest does not match its checksum");
+    }
+    return read_fields(json);
+  } catch (const nlohmann::json::exception&) {
+    fail("its manifest lacks a field, or has one of the wrong type");
+  }
+}
+
+}  // namespace trainer::core

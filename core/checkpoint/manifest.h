@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/base/error.h"
+
+namespace trainer::core {
+
+constexpr std::int64_t kCheckpointFormat = 1;
+constexpr std::size_t kMaxManifestBytes = std::size_t{16} << 20U;
+
+/// A length and a CRC-32C, of bytes that arrive in pieces.
+struct Checksum {
+  std::int64_t bytes = 0;
+  std::uint32_t crc = 0;
+
+  void add(std::string_view piece);
+  static Checksum of(std::string_view all);
+  bool operator==(const Checksum&) const = default;
+};
+
+/// Where a run stands, between two steps.
+struct Position {
+  std::int64_t step = 0;
+  /// Epochs finished.
+  std::int64_t epoch = 0;
+  /// Samples of the current epoch that all ranks together have used.
+  std::int64_t offset = 0;
+  std::int64_t samples = 0;
+  std::int64_t skipped_steps = 0;
+  /// Whether this step's weights have been scored.
+  bool validated = false;
+  /// Why a component ended the run; empty if none has.
+  std::string stop_reason;
+};
+
+struct Best {
+  std::string monitor;
+  bool higher_is_better = false;
+  double score = 0;
+  std::int64_t step = 0;
+};
+
+/// A running sum: its total and its count.
+using Totals = std::map<std::string, std::pair<double, double>>;
+
+/// A checkpoint's manifest.json.
+struct Manifest {
+  Position position;
+  std::int64_t world_size = 1;
+  std::int64_t dataset_size = 0;
+  std::optional<Best> best;
+  std::map<std::string, double> scores;
+  /// The sums for the next training line of metrics.jsonl.
+  Totals unlogged;
+  /// How long the run's logs were, by their paths in the run folder.
+  std::map<std::string, std::int64_t> log_sizes;
+  std::map<std::string, std::string> plugin_versions;
+  std::map<std::string, Checksum> files;
+};
+
+/// A checkpoint that is not damaged, but from a later release.
+class NewerFormat : public Error {
+ public:
+  using Error::Error;
+};
+
+std::string to_text(const Manifest& manifest);
+
+/// Throws an Error with the reason if the text is damaged.
+Manifest parse_manifest(std::string_view text);
+
+}  // namespace trainer::core

@@ -1,0 +1,87 @@
+#include "core/checkpoint/weights.h"
+
+#include "core/checkpoint/checkpoint.h"
+#include "core/checkpoint/match.h"
+#include "core/checkpoint/safetensors.h"
+#include "core/checkpoint/torch_file.h"
+
+namespace trainer::core {
+namespace {
+
+/// The checkpoint that `file` is part of, so that its checksum is not passed over.
+std::optional<Checkpoint> checkpoint_around(const fs::path& file) {
+  fs::path folder = fs::canonical(file).parent_path();
+  if (folder.filename() == "state") {
+    folder = folder.parent_path();
+  }
+  // Other tools write a manifest.json too, and a damaged one must not lock its weights away.
+  try {
+    return Checkpoint(folder);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::vector<StateDict> parse_weights(std::string_view bytes) {
+  if (looks_like_safetensors(bytes)) {
+    return {{.path = "", .tensors = parse_safetensors(bytes)}};
+  }
+  if (looks_like_torch_file(bytes)) {
+    return parse_torch_file(bytes);
+  }
+  if (bytes.starts_with("version https://git-lfs")) {
+    fail("it is only a Git LFS pointer; fetch the file with git lfs pull");
+  }
+  fail("it is {}", bytes.empty() ? "empty" : "neither a safetensors file nor one from torch.save");
+}
+
+}  // namespace
+
+std::vector<StateDict> read_weights(const fs::path& path) {
+  if (std::error_code ignored; fs::is_directory(path, ignored)) {
+    for (const fs::path& folder : {path, path / "latest", path / "checkpoints/latest"}) {
+      if (fs::exists(folder / kWeightsFile)) {
+        return read_weights(folder / kWeightsFile);
+      }
+    }
+    fail("{} holds no {}; name a checkpoint, a run folder or a file of weights", path.string(),
+         kWeightsFile);
+  }
+  const MappedFile file(path);
+  if (const auto checkpoint = checkpoint_around(path)) {
+    const std::string name = fs::canonical(path).lexically_relative(checkpoint->folder()).string();
+    if (checkpoint->has(name)) {
+      TensorMap tensors = checkpoint->tensors(name);
+      // A component's copy of the weights, such as an average, is completed with the model's rest.
+      if (name != kWeightsFile) {
+        tensors.merge(checkpoint->tensors(kWeightsFile));
+      }
+      return {{.path = "", .tensors = std::move(tensors)}};
+    }
+  }
+  try {
+    return parse_weights(file.bytes());
+  } catch (const Error& error) {
+    fail("cannot read weights from {}: {}", path.string(), error.what());
+  }
+}
+
+std::size_t export_weights(const fs::path& source, const fs::path& target) {
+  const bool as_safetensors = target.extension() == ".safetensors";
+  if (!as_safetensors && target.extension() != ".pt" && target.extension() != ".pth") {
+    fail("-o {}: the name must end in .safetensors, .pt or .pth", target.string());
+  }
+  if (fs::exists(target)) {
+    fail("{} already exists; remove it, or choose another name", target.string());
+  }
+  const std::vector<StateDict> dicts = read_weights(source);
+  const TensorMap& tensors = likeliest_weights(dicts).tensors;
+  create_folder(fs::absolute(target).parent_path());
+  replace_file(target, [&](File& file) {
+    (as_safetensors ? write_safetensors : write_torch_file)(
+        tensors, [&](std::string_view piece) { file.write(piece); });
+  });
+  return tensors.size();
+}
+
+}  // namespace trainer::core

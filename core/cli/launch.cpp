@@ -1,0 +1,201 @@
+#include "core/cli/launch.h"
+
+#include <unistd.h>
+
+#include <iostream>
+
+#include "core/base/error.h"
+#include "core/base/status.h"
+#include "core/config/load.h"
+#include "core/config/parse.h"
+#include "core/engine/models.h"
+#include "core/engine/rank.h"
+#include "core/engine/runtime.h"
+#include "core/plugin/catalog.h"
+
+namespace trainer::core {
+namespace {
+
+/// A path from the command line, which the shell has already expanded.
+Value literal_path(const std::string& path, const char* flag) {
+  std::string escaped;
+  for (const char letter : fs::absolute(path).string()) {
+    escaped.append(letter == '$' ? 2 : 1, letter);
+  }
+  return make_string(escaped, {.source = flag});
+}
+
+void set_meta(Value& config, const char* key, Value value) {
+  // If `meta` is no table, the check of the config says so.
+  Value* meta = config.find("meta");
+  if (meta == nullptr) {
+    meta = &config.set("meta", {});
+    meta->origin = config.origin;
+  }
+  if (meta->is_table()) {
+    meta->set(key, std::move(value));
+  }
+}
+
+void turn_off(Value& config, const char* key) {
+  Value off;
+  detail::write(off, false);
+  set_meta(config, key, off);
+}
+
+/// Flags go into the config, so that the run folder's copy of it runs again without them.
+void apply_flags(Value& config, const Options& options) {
+  if (!options.plugin_paths.empty()) {
+    plugin_folders({options.plugin_paths.begin(), options.plugin_paths.end()});
+    Value folders;
+    detail::make_list(folders);
+    for (const std::string& folder : options.plugin_paths) {
+      folders.items.push_back(literal_path(folder, "--plugin-path"));
+    }
+    if (const Value* own = find_path(config, "meta.plugin_path")) {
+      std::ranges::copy(own->is == Value::Is::kList ? own->items : std::vector{*own},
+                        std::back_inserter(folders.items));
+    }
+    set_meta(config, "plugin_path", folders);
+  }
+  if (!options.preloaded.empty()) {
+    set_meta(config, "preloaded_model_path", literal_path(options.preloaded, "-P"));
+  }
+  if (options.no_strict) {
+    turn_off(config, "strict_preload");
+  }
+}
+
+/// -R takes no -P, yet a run that ended before its first checkpoint must start from its weights.
+void recall_preloading(Value& config, const RunFolder& folder) {
+  if (!fs::exists(folder.config())) {
+    return;
+  }
+  Value saved;
+  try {
+    saved = parse_toml(read_file(folder.config(), kMaxConfigBytes), folder.config().string());
+  } catch (const Error&) {
+    if (fs::exists(folder.checkpoints() / "latest")) {
+      return;  // The checkpoint has all that is needed.
+    }
+    throw;
+  }
+  for (const char* key : {"preloaded_model_path", "strict_preload"}) {
+    if (const Value* value = find_path(saved, std::string("meta.") + key)) {
+      set_meta(config, key, *value);
+    }
+  }
+}
+
+Task make_task(const Options& options) {
+  Task task;
+  task.config = load_config(options.configuration, options.overrides);
+  task.verbose = options.verbose;
+  apply_flags(task.config, options);
+  if (!options.predict.empty()) {
+    if (!fs::exists(options.predict)) {
+      fail("--predict {}: there is no such file or folder", options.predict);
+    }
+    task.mode = Mode::kPredict;
+    task.predict_input = options.predict;
+    task.predict_output = options.output;
+    return task;
+  }
+  RunFolder folder{options.output};
+  if (!folder.exists()) {
+    folder.root = read_meta(task.config).save_dir / fs::path(options.configuration).stem();
+  }
+  if (options.resume) {
+    task.resume_from = folder;
+    recall_preloading(task.config, folder);
+  }
+  if (options.dry_run) {
+    task.mode = Mode::kDryRun;
+  } else if (options.only_validation) {
+    task.mode = Mode::kValidate;
+  }
+  // Scoring keeps its results only where it is told to, and never among those of a training run.
+  if (task.mode == Mode::kTrain ||
+      (task.mode == Mode::kValidate && !options.resume && !options.output.empty())) {
+    task.output = folder;
+  }
+  return task;
+}
+
+/// In a process of its own, since it runs plugins' code.
+JobResult check(const Task& task) {
+  return run_job({.name_ranks = false}, [&](int /*rank*/) {
+    Catalog catalog(read_meta(task.config).plugin_path);
+    own_status().gpu_count = visible_gpus(task.resolve(catalog).settings.meta);
+    return kExitDone;
+  });
+}
+
+JobResult run_ranks(const Task& task) {
+  Rendezvous rendezvous = task.world_size > 1 ? open_rendezvous() : Rendezvous{};
+  return run_job({.world_size = task.world_size, .timeout = read_meta(task.config).timeout},
+                 [&](int rank) { return run_rank(task, rank, std::move(rendezvous)); });
+}
+
+void print_to_stderr(const std::string& text) {
+  // A rank that was killed may have left its progress bar on the line.
+  std::cerr << (::isatty(STDERR_FILENO) == 1 ? "\r\x1b[K" : "") + text << std::flush;
+}
+
+/// Rank 0 records every ending but those that it does not live to see.
+void record_ending(const Task& task, const JobResult& result) {
+  if (!task.output.exists() || !result.reached_training || result.exit_status == kExitDone) {
+    return;
+  }
+  try {
+    task.output.update_summary({{"status", result.error.empty() ? "interrupted" : "failed"},
+                                {"error", result.error.empty() ? Json() : Json(result.error)}});
+  } catch (const std::exception& error) {
+    print_to_stderr(fmt::format("warning: {}\n", error.what()));
+  }
+}
+
+}  // namespace
+
+int report(const JobResult& result) {
+  if (!result.error.empty()) {
+    print_to_stderr(format_error(result.error));
+  }
+  return result.exit_status;
+}
+
+int launch(const Options& options) {
+  Task task = make_task(options);
+  const JobResult checked = check(task);
+  if (checked.exit_status != kExitDone) {
+    return report(checked);
+  }
+  if (task.mode != Mode::kPredict) {
+    task.world_size = options.world_size.value_or(std::max(checked.gpu_count, 1));
+  }
+  std::optional<File> lock;
+  if (task.output.exists()) {
+    lock = claim_run_folder(task.output, options.resume);
+  }
+  for (int restarts = 0;;) {
+    const JobResult result = run_ranks(task);
+    record_ending(task, result);
+    if (result.error.find(kViewError) != std::string::npos &&
+        read_meta(task.config).channels_last) {
+      print_to_stderr(
+          "warning: a view() cannot take channels-last tensors, so the run starts again "
+          "without that layout; reshape() takes both\n");
+      turn_off(task.config, "channels_last");
+    } else if (result.may_restart && task.mode == Mode::kTrain && restarts < options.max_restarts) {
+      report(result);
+      print_to_stderr(fmt::format("restart {} of {}\n", ++restarts, options.max_restarts));
+    } else {
+      return report(result);
+    }
+    if (task.mode == Mode::kTrain && fs::exists(task.output.checkpoints())) {
+      task.resume_from = task.output;
+    }
+  }
+}
+
+}  // namespace trainer::core

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace trainer::core {
+
+/// The command line.
+struct Options {
+  std::string configuration;
+  std::vector<std::string> overrides;
+  std::vector<std::string> plugin_paths;
+  std::string output;
+  std::optional<int> world_size;
+  std::string backend = "gloo";
+  int max_restarts = 0;
+  bool resume = false;
+  std::string preloaded;
+  bool no_strict = false;
+  bool only_validation = false;
+  std::string predict;
+  bool dry_run = false;
+  bool print_config = false;
+  bool list_plugins = false;
+  std::string describe;
+  std::string export_from;
+  bool json = false;
+  bool verbose = false;
+  bool help = false;
+  bool version = false;
+};
+
+/// Throws an Error for flags that are unknown, or that do not go together.
+Options parse_options(int argc, const char* const* argv);
+
+std::string help_text();
+
+}  // namespace trainer::core

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/config/fields.h"
+#include "core/config/value.h"
+
+namespace trainer::core {
+
+/// Finds the component at a path, or throws an Error that says why there is none.
+using FindComponent = std::function<const Definition&(const std::string& path, Kind kind)>;
+
+struct Checked {
+  /// With defaults filled in and paths expanded. Whole only if there are no errors.
+  Value resolved;
+  std::vector<std::string> errors;
+};
+
+/// Checks `config` against `schema`, and each component in it against its own declaration.
+/// Files named under the top-level tables in `unused` need not exist.
+Checked check_config(const Value& config, Field schema, const FindComponent& find_component,
+                     const std::vector<std::string>& unused = {});
+
+}  // namespace trainer::core

@@ -1,0 +1,59 @@
+#include "core/config/compare.h"
+
+#include <fmt/format.h>
+#include <fnmatch.h>
+
+#include <initializer_list>
+
+namespace trainer::core {
+namespace {
+
+bool matches(const std::string& path, std::initializer_list<const char*> patterns) {
+  return std::ranges::any_of(
+      patterns, [&](const char* pattern) { return ::fnmatch(pattern, path.c_str(), 0) == 0; });
+}
+
+bool holds_paths(const Value& value) {
+  return value.expanded || std::ranges::any_of(value.items, holds_paths);
+}
+
+void compare(const Value* saved, const Value* current, const std::string& path,
+             ConfigChanges& changes) {
+  const bool in_both = saved != nullptr && current != nullptr;
+  if (in_both && saved->is_table() && current->is_table()) {
+    for (const Value& item : current->items) {
+      compare(saved->find(item.key), &item, join_path(path, item.key), changes);
+    }
+    for (const Value& item : saved->items) {
+      if (current->find(item.key) == nullptr) {
+        compare(&item, nullptr, join_path(path, item.key), changes);
+      }
+    }
+    return;
+  }
+  const std::string before = saved == nullptr ? "absent" : to_inline_toml(*saved);
+  const std::string now = current == nullptr ? "absent" : to_inline_toml(*current);
+  if (before == now) {
+    return;
+  }
+  // Files may move, and a newer plugin may have an argument that the saved config lacks.
+  const bool defines_run =
+      in_both && !holds_paths(*current) &&
+      matches(path, {"model", "model.*", "models.*", "optimizer", "optimizer.path",
+                     "optimizer.models", "optimizers.*.path", "optimizers.*.models", "trainer.path",
+                     "train_dataset.path", "train_dataset.dataloader.shuffle", "meta.seed"});
+  (defines_run ? changes.refused : changes.allowed)
+      .push_back(fmt::format("{} was {}, and is now {}", path, before, now));
+  changes.reopens_run |=
+      matches(path, {"trainer.train.epochs", "trainer.train.max_steps", "callbacks.*"});
+}
+
+}  // namespace
+
+ConfigChanges compare_configs(const Value& saved, const Value& current) {
+  ConfigChanges changes;
+  compare(&saved, &current, "", changes);
+  return changes;
+}
+
+}  // namespace trainer::core

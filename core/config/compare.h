@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/config/value.h"
+
+namespace trainer::core {
+
+/// How the config of a resumed run differs from the one in its checkpoint, a line for each key.
+struct ConfigChanges {
+  /// With these, the checkpoint would not be of this run.
+  std::vector<std::string> refused;
+  std::vector<std::string> allowed;
+  /// The run's length or its callbacks changed, so an early stop no longer stands.
+  bool reopens_run = false;
+};
+
+/// Both configs are resolved ones.
+ConfigChanges compare_configs(const Value& saved, const Value& current);
+
+}  // namespace trainer::core

@@ -1,0 +1,81 @@
+#include "core/data/loader.h"
+
+#include <ATen/ATen.h>
+
+#include "core/base/guard.h"
+#include "core/data/collate.h"
+#include "core/dist/threads.h"
+
+namespace trainer::core {
+namespace {
+
+template <class Change>
+void change_tensors(Batch& batch, const Change& change) {
+  for (const auto& [name, tensor] : batch.tensors()) {
+    batch.set(name, change(tensor));
+  }
+}
+
+Batch read_samples(const Source& source, std::span<const std::int64_t> indices,
+                   std::span<Random> randoms) {
+  if (const auto* whole = dynamic_cast<const ServesBatches*>(source.dataset)) {
+    return whole->get_batch(indices, randoms);
+  }
+  std::vector<Batch> samples;
+  for (std::size_t at = 0; at < indices.size(); ++at) {
+    try {
+      samples.push_back(source.dataset->get(indices[at], randoms[at]));
+    } catch (...) {
+      rethrow_from(c10::str(source.label, ", sample ", indices[at]));
+    }
+  }
+  const auto* custom = dynamic_cast<const Collates*>(source.dataset);
+  return custom != nullptr ? custom->collate(samples) : stack_samples(samples, indices);
+}
+
+}  // namespace
+
+MicroBatch Source::read(std::int64_t epoch, std::int64_t offset) const {
+  MicroBatch part{.batch = {},
+                  .indices = sampler.share(epoch, offset, rank, world_size),
+                  .global_size = sampler.batch_size_at(offset)};
+  if (part.empty()) {
+    return part;
+  }
+  std::vector<Random> randoms;
+  randoms.reserve(part.indices.size());
+  for (const std::int64_t index : part.indices) {
+    randoms.push_back(random_for(sampler.seed, stream, epoch, index));
+  }
+  const at::NoGradGuard no_grad;
+  part.batch = guarded(label, [&] { return read_samples(*this, part.indices, randoms); });
+  if (pin_memory && device.is_cuda()) {
+    change_tensors(part.batch, [](const at::Tensor& tensor) { return tensor.pin_memory(); });
+  }
+  return part;
+}
+
+Loader::Loader(const Source& source, std::int64_t epoch, std::int64_t offset)
+    : source_(&source),
+      remaining_(source.sampler.batches_from(offset)),
+      prefetcher_(
+          remaining_, source.workers,
+          [&source, epoch, offset](std::int64_t number) {
+            return source.read(epoch, offset + (number * source.sampler.global_batch));
+          },
+          compute_on_this_thread_only) {}
+
+MicroBatch Loader::next() {
+  const Activity activity(source_->label);
+  MicroBatch part = prefetcher_.next();
+  --remaining_;
+  ++own_status().ticks;
+  if (!source_->device.is_cpu()) {
+    change_tensors(part.batch, [&](const at::Tensor& tensor) {
+      return tensor.to(source_->device, /*non_blocking=*/true);
+    });
+  }
+  return part;
+}
+
+}  // namespace trainer::core

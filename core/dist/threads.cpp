@@ -1,0 +1,51 @@
+#include "core/dist/threads.h"
+
+#include <ATen/Parallel.h>
+#include <dlfcn.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+
+#include "core/config/paths.h"
+
+namespace trainer::core {
+namespace {
+
+int usable_cores() {
+  int cores = at::get_num_threads();
+  if (cpu_set_t allowed; ::sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+    cores = std::min(cores, CPU_COUNT(&allowed));
+  }
+  // A container's quota, as "microseconds period"; "max" does not parse and means none.
+  double quota = 0;
+  double period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
+    cores = std::min(cores, static_cast<int>(std::ceil(quota / period)));
+  }
+  return cores;
+}
+
+}  // namespace
+
+int share_cores(int ranks_on_this_machine) {
+  const int threads = environment_variable("OMP_NUM_THREADS")
+                          ? at::get_num_threads()
+                          : std::max(1, usable_cores() / ranks_on_this_machine);
+  at::set_num_threads(threads);
+  return threads;
+}
+
+void compute_on_this_thread_only() {
+  // at::set_num_threads is for the whole process. These two act on one thread, and are looked up
+  // by name since LibTorch decides which OpenMP runtime is loaded, and whether MKL is.
+  at::internal::lazy_init_num_threads();
+  for (const char* name : {"omp_set_num_threads", "MKL_Set_Num_Threads_Local"}) {
+    if (void* function = ::dlsym(RTLD_DEFAULT, name)) {
+      reinterpret_cast<void (*)(int)>(function)(1);
+    }
+  }
+}
+
+}  // namespace trainer::core

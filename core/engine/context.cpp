@@ -1,0 +1,66 @@
+#include "core/engine/context.h"
+
+namespace trainer::core {
+
+ComponentContext::ComponentContext(Run& run, Assembly& assembly, std::string label,
+                                   std::optional<NamedTensors> own_parameters)
+    : run_(&run),
+      assembly_(&assembly),
+      label_(std::move(label)),
+      own_parameters_(std::move(own_parameters)),
+      facts_{.rank = run.group.rank(),
+             .world_size = run.group.size(),
+             .seed = run.seed(),
+             .device = run.runtime.device,
+             .run_folder = run.task.output.root} {}
+
+void ComponentContext::info(std::string_view message) {
+  run_->log.info(fmt::format("{}: {}", label_, message));
+}
+void ComponentContext::warn(std::string_view message) {
+  run_->log.warn(fmt::format("{}: {}", label_, message));
+}
+
+NamedTensors ComponentContext::parameters() {
+  return own_parameters_ ? *own_parameters_ : assembly_->models.trainable();
+}
+
+Component& ComponentContext::create(const Value& config) {
+  return *assembly_->create(config, own_parameters_).component;
+}
+
+std::optional<double> ComponentContext::monitored_score() const {
+  const auto found = run_->scores.find(run_->monitor());
+  return found == run_->scores.end() ? std::nullopt : std::optional(found->second);
+}
+
+void ComponentContext::request_stop(std::string_view reason) {
+  run_->stop_request = fmt::format("{}: {}", label_, reason);
+}
+
+void ComponentContext::log_scalar(std::string_view name, double value) {
+  run_->unlogged.add(std::string(name), value, 1);
+}
+
+// Rank 0 encodes even when nothing is kept, so that a dry run shows a wrong shape.
+
+void ComponentContext::log_image(std::string_view name, const at::Tensor& image) {
+  if (run_->group.is_main()) {
+    const Png png = encode_png(image);
+    if (run_->history) {
+      run_->history->events().add_image(run_->position.step, name, png);
+    }
+  }
+}
+
+void ComponentContext::log_audio(std::string_view name, const at::Tensor& samples,
+                                 std::int64_t rate) {
+  if (run_->group.is_main()) {
+    const Wav wav = encode_wav(samples, rate);
+    if (run_->history) {
+      run_->history->events().add_audio(run_->position.step, name, wav);
+    }
+  }
+}
+
+}  // namespace trainer::core

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/engine/assembly.h"
+
+namespace trainer::core {
+
+/// What stands behind one component's trainer::Context.
+class ComponentContext : public detail::ContextHost {
+ public:
+  ComponentContext(Run& run, Assembly& assembly, std::string label,
+                   std::optional<NamedTensors> own_parameters);
+
+  const detail::RunFacts& facts() const override { return facts_; }
+  void info(std::string_view message) override;
+  void warn(std::string_view message) override;
+
+  detail::ModelHost& model(std::string_view name) override { return assembly_->model(name); }
+  detail::LossHost& loss() override { return assembly_->loss(); }
+  detail::OptimizerHost& optimizer(std::string_view name) override {
+    return assembly_->updater(name);
+  }
+  NamedTensors parameters() override;
+  NamedTensors weights() override { return assembly_->models.weights(); }
+  Component& create(const Value& config) override;
+
+  Progress progress() const override { return run_->progress(); }
+  bool has_validation() const override { return run_->settings().validation_dataset.has_value(); }
+  const Scores& scores() const override { return run_->scores; }
+  std::optional<double> monitored_score() const override;
+  bool higher_is_better() const override { return run_->higher_is_better(); }
+  void request_stop(std::string_view reason) override;
+
+  void log_scalar(std::string_view name, double value) override;
+  void log_image(std::string_view name, const at::Tensor& image) override;
+  void log_audio(std::string_view name, const at::Tensor& samples, std::int64_t rate) override;
+
+ private:
+  Run* run_;
+  Assembly* assembly_;
+  std::string label_;
+  std::optional<NamedTensors> own_parameters_;
+  detail::RunFacts facts_;
+};
+
+}  // namespace trainer::core

@@ -1,0 +1,140 @@
+#include "core/engine/rank.h"
+
+#include "core/base/guard.h"
+#include "core/base/text.h"
+#include "core/checkpoint/store.h"
+#include "core/engine/evaluate.h"
+#include "core/engine/loop.h"
+#include "core/engine/predict.h"
+#include "core/engine/restore.h"
+#include "core/engine/stepper.h"
+#include "core/report/model_summary.h"
+
+namespace trainer::core {
+namespace {
+
+void introduce(Run& run, Assembly& assembly) {
+  for (const NamedModel& model : assembly.models.all()) {
+    run.log.info(model_summary(model.label(), model.model()));
+  }
+  run.log.info(fmt::format("{} on {}, with {} each, in {}", counted(run.group.size(), "rank"),
+                           run.runtime.device.is_cpu() ? "the CPU" : "CUDA",
+                           counted(run.runtime.threads, "thread"),
+                           run.runtime.bf16 ? "bf16" : "fp32"));
+  if (assembly.training) {
+    const Sampler& sampler = assembly.training->sampler;
+    run.log.info(fmt::format("{} in global batches of {}: {} an epoch, {} in all",
+                             counted(sampler.dataset_size, "training sample"), sampler.global_batch,
+                             counted(run.steps_per_epoch, "step"), with_commas(run.total_steps)));
+  }
+}
+
+/// The first changes to the run folder. Until here, a mistake has cost nothing.
+void open_records(Run& run, const std::optional<Checkpoint>& resumed) {
+  const RunFolder& folder = run.task.output;
+  if (!folder.exists() || !run.group.is_main()) {
+    return;
+  }
+  run.log.info("run folder: " + folder.root.string());
+  replace_file(folder.config(), to_toml(*run.config.resolved));
+  if (resumed) {
+    CheckpointStore(folder.checkpoints()).rewind_to(*resumed);
+  }
+  run.history.emplace(folder, run.position.step,
+                      resumed ? resumed->manifest().log_sizes : LogSizes{});
+}
+
+int dry_run(Run& run, Assembly& assembly) {
+  assembly.fire(Event::kStart);
+  assembly.fire(Event::kEpochStart);
+  Stepper stepper(run, assembly);
+  stepper.step({Loader(assembly.training.value(), run.position.epoch, run.position.offset).next()});
+  stepper.settle();
+  run.log.info(fmt::format("one training batch: loss {:#.4g}", stepper.latest_loss()));
+  if (const auto evaluation = assembly.validation ? evaluate(run, assembly, 1) : std::nullopt) {
+    run.log.info("one validation batch: " + evaluation->to_string());
+    run.scores = evaluation->scores;
+    if (run.needs_monitor() && !run.scores.contains(run.monitor())) {
+      run.log.warn_once(run.missing_monitor());
+    }
+  }
+  assembly.fire(Event::kEnd);
+  run.log.info("the dry run passed, and nothing was kept");
+  return kExitDone;
+}
+
+int validate_only(Run& run, Assembly& assembly) {
+  assembly.fire(Event::kStart);
+  const auto evaluation = evaluate(run, assembly);
+  assembly.fire(Event::kEnd);
+  if (!evaluation) {
+    return kExitSignalBase +
+           std::ranges::max(run.group.exchange(own_status().stop_signal.load())).get<int>();
+  }
+  run.log.info("validation: " + evaluation->to_string());
+  if (run.history) {
+    run.history->add({.phase = "validation", .samples = evaluation->samples}, evaluation->scores);
+    run.task.output.update_summary({{"status", "completed"},
+                                    {"steps", 0},
+                                    {"scores", evaluation->scores},
+                                    {"plugins", run.plugin_versions()}});
+  }
+  return kExitDone;
+}
+
+int work(const Task& task, const Group& group, Log& log) {
+  const TorchWarnings warnings(log);
+  Catalog catalog(read_meta(task.config).plugin_path);
+  const Config config = task.resolve(catalog);
+  for (const std::string& warning : catalog.warnings()) {
+    log.warn_once(warning);
+  }
+  Run run{.task = task,
+          .catalog = catalog,
+          .config = config,
+          .group = group,
+          .log = log,
+          .runtime = configure_runtime(config.settings.meta, group.rank(), group.size(), log)};
+  Assembly assembly(run);
+  const std::optional<Checkpoint> resumed = restore(run, assembly);
+  if (task.mode == Mode::kPredict) {
+    return predict(run, assembly);
+  }
+  if (assembly.training) {
+    plan_steps(run, assembly.training->sampler);
+  }
+  introduce(run, assembly);
+  if (task.mode == Mode::kDryRun) {
+    return dry_run(run, assembly);
+  }
+  group.barrier();
+  open_records(run, resumed);
+  group.barrier();
+  own_status().training = true;
+  return task.mode == Mode::kTrain ? train(run, assembly) : validate_only(run, assembly);
+}
+
+}  // namespace
+
+int run_rank(const Task& task, int rank, Rendezvous rendezvous) {
+  Log log(rank, task.output.log(rank), task.verbose);
+  // Never destroyed: closing it would fail the other ranks before this one has said why it ends,
+  // and could wait for ever on a collective that they will not join.
+  const Group* group = nullptr;
+  try {
+    group = new Group(rank, task.world_size, std::move(rendezvous));
+    const int status = work(task, *group, log);
+    group->barrier();
+    return status;
+  } catch (const std::exception& error) {
+    const std::string text = current_error_text();
+    const std::string backtrace = current_backtrace();
+    const std::string in_full = backtrace.empty() ? text : text + "\n" + backtrace;
+    log.error(task.verbose ? in_full : text);
+    own_status().error_is_shared = dynamic_cast<const SharedError*>(&error) != nullptr;
+    own_status().set_error(task.verbose ? in_full : text);
+    return kExitFailure;
+  }
+}
+
+}  // namespace trainer::core

@@ -1,0 +1,164 @@
+#include "core/engine/restore.h"
+
+#include <fmt/ranges.h>
+
+#include "core/base/guard.h"
+#include "core/base/text.h"
+#include "core/checkpoint/match.h"
+#include "core/checkpoint/store.h"
+#include "core/checkpoint/weights.h"
+#include "core/config/compare.h"
+#include "core/config/parse.h"
+#include "core/engine/state_files.h"
+
+namespace trainer::core {
+namespace {
+
+constexpr const char* kStartAnew =
+    "undo the change, or start a new run from these weights with -P and another -o";
+
+void preload(Run& run, const Assembly& assembly, const fs::path& path) {
+  const Match match = match_weights(assembly.models.weights(), read_weights(path));
+  const std::string source =
+      path.string() + (match.path.empty() ? "" : fmt::format(" (under \"{}\")", match.path));
+  if (match.pairs.empty()) {
+    throw SharedError(fmt::format("no tensor of {} fits the model{}", source, match.problems()));
+  }
+  if (!match.exact() && run.settings().meta.strict_preload) {
+    throw SharedError(
+        fmt::format("{} does not fit the model{}\nto load the {} that do fit, add --no-strict",
+                    source, match.problems(), counted(std::ssize(match.pairs), "tensor")));
+  }
+  if (!match.exact()) {
+    run.log.warn_once(fmt::format("{} fits the model only in part{}", source, match.problems()));
+  }
+  match.apply();
+  run.log.info(
+      fmt::format("loaded {} from {}", counted(std::ssize(match.pairs), "tensor"), source));
+}
+
+std::optional<Checkpoint> choose_checkpoint(Run& run) {
+  std::string folder;
+  if (run.group.is_main()) {
+    const auto newest =
+        CheckpointStore(run.task.resume_from.checkpoints()).newest([&](const std::string& problem) {
+          run.log.warn(problem);
+        });
+    folder = newest ? newest->folder().string() : "";
+  }
+  folder = run.group.exchange_bytes(folder).front();
+  return folder.empty() ? std::nullopt : std::optional(Checkpoint(folder));
+}
+
+/// Returns whether an early stop no longer stands.
+bool check_fit(Run& run, const Assembly& assembly, const Checkpoint& checkpoint) {
+  const Manifest& manifest = checkpoint.manifest();
+  ConfigChanges changes = compare_configs(
+      parse_toml(checkpoint.text(kConfigFile), (checkpoint.folder() / kConfigFile).string()),
+      *run.config.resolved);
+  if (assembly.training && assembly.training->sampler.dataset_size != manifest.dataset_size) {
+    changes.refused.push_back(fmt::format("the training set had {}, and now has {}",
+                                          counted(manifest.dataset_size, "sample"),
+                                          with_commas(assembly.training->sampler.dataset_size)));
+  }
+  if (!changes.refused.empty()) {
+    throw SharedError(fmt::format("the config no longer fits the checkpoint {}\n{}\n{}",
+                                  checkpoint.folder().string(), fmt::join(changes.refused, "\n"),
+                                  kStartAnew));
+  }
+  if (manifest.world_size != run.group.size()) {
+    changes.allowed.push_back(
+        fmt::format("the world size was {}, and is now {}", manifest.world_size, run.group.size()));
+  }
+  for (const auto& [module, version] : run.plugin_versions()) {
+    const auto before = manifest.plugin_versions.find(module);
+    if (before != manifest.plugin_versions.end() && before->second != version) {
+      changes.allowed.push_back(
+          fmt::format("the plugin {} was {}, and is now {}", module, before->second, version));
+    }
+  }
+  for (const std::string& change : changes.allowed) {
+    run.log.info("changed since the checkpoint: " + change);
+  }
+  return changes.reopens_run;
+}
+
+void load_exactly(const NamedTensors& targets, const Checkpoint& checkpoint,
+                  const std::string& file) {
+  const Match match = match_weights(targets, {{.path = "", .tensors = checkpoint.tensors(file)}});
+  if (!match.exact()) {
+    fail("the model no longer fits the checkpoint {}{}\n{}", checkpoint.folder().string(),
+         match.problems(), kStartAnew);
+  }
+  match.apply();
+}
+
+void load_states(Run& run, const Assembly& assembly, const Checkpoint& checkpoint) {
+  const int rank = checkpoint.manifest().world_size == run.group.size() ? run.group.rank() : 0;
+  load_exactly(assembly.models.weights(), checkpoint, kWeightsFile);
+  if (const std::string file = state_file(kBuffersLocation, rank); checkpoint.has(file)) {
+    load_exactly(assembly.models.buffers(), checkpoint, file);
+  }
+  for (const Part& part : assembly.parts()) {
+    auto* stateful = dynamic_cast<Stateful*>(part.component.get());
+    if (stateful == nullptr) {
+      continue;
+    }
+    const std::string file =
+        state_file(part.location, checkpoint.has(state_file(part.location, rank)) ? rank : 0);
+    if (!checkpoint.has(file)) {
+      run.log.warn_once(part.label + " is not in the checkpoint, so it starts afresh");
+      continue;
+    }
+    detail::StateData data{checkpoint.tensors(file)};
+    guarded(part.label, [&] { stateful->load(State(data)); });
+  }
+}
+
+void resume(Run& run, const Assembly& assembly, const Checkpoint& checkpoint) {
+  const Manifest& manifest = checkpoint.manifest();
+  run.log.info(fmt::format("resuming from {}", checkpoint.folder().string()));
+  const bool reopened = check_fit(run, assembly, checkpoint);
+  run.position = manifest.position;
+  run.scores = manifest.scores;
+  run.best = manifest.best;
+  if (reopened) {
+    run.position.stop_reason.clear();
+  }
+  if (run.best && (run.best->monitor != run.monitor() ||
+                   run.best->higher_is_better != run.higher_is_better())) {
+    run.log.warn_once("the monitored score has changed, so the best checkpoint is chosen afresh");
+    run.best.reset();
+  }
+  if (run.group.is_main()) {
+    run.unlogged.add(manifest.unlogged);
+  }
+  load_states(run, assembly, checkpoint);
+}
+
+}  // namespace
+
+std::optional<Checkpoint> restore(Run& run, Assembly& assembly) {
+  if (run.task.resume_from.exists()) {
+    if (auto checkpoint = choose_checkpoint(run)) {
+      resume(run, assembly, *checkpoint);
+      return checkpoint;
+    }
+    if (!run.task.trains()) {
+      throw SharedError(fmt::format("{} has no checkpoint", run.task.resume_from.root.string()));
+    }
+    run.log.warn_once("there is no checkpoint yet, so the run starts from its beginning");
+  }
+  if (const auto& path = run.settings().meta.preloaded_model_path) {
+    // Only rank 0 reads, which spares a large file's memory on all the others.
+    if (run.group.is_main()) {
+      preload(run, assembly, *path);
+    }
+    run.group.broadcast(values_of(assembly.models.weights()));
+  } else if (!run.task.trains()) {
+    run.log.warn_once("without -P or -R, the model is untrained");
+  }
+  return std::nullopt;
+}
+
+}  // namespace trainer::core

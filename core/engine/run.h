@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/engine/runtime.h"
+#include "core/engine/sums.h"
+#include "core/engine/task.h"
+#include "core/plugin/catalog.h"
+#include "core/report/history.h"
+
+namespace trainer::core {
+
+/// What the parts of one rank's engine share: its surroundings, and how far the run has come.
+struct Run {
+  const Task& task;
+  Catalog& catalog;
+  const Config& config;
+  const Group& group;
+  Log& log;
+  Runtime runtime;
+
+  Position position = {};
+  std::int64_t total_steps = 0;
+  std::int64_t steps_per_epoch = 0;
+  /// Of the latest validation.
+  Scores scores = {};
+  std::optional<Best> best = {};
+  /// The sums for the next training line.
+  SumTable unlogged = {};
+  /// A request on this rank that the others have not heard yet.
+  std::string stop_request = {};
+  /// On rank 0, if results are kept.
+  std::optional<History> history = {};
+
+  const Settings& settings() const { return config.settings; }
+  std::uint64_t seed() const { return static_cast<std::uint64_t>(settings().meta.seed); }
+  Progress progress() const {
+    return {position.step, position.epoch, total_steps, steps_per_epoch};
+  }
+  /// The epoch of the latest step, counted from 1.
+  std::int64_t epoch_number() const { return position.epoch + (position.offset > 0 ? 1 : 0); }
+
+  bool higher_is_better() const { return settings().trainer.validation.save_max_metric_score; }
+  /// The name of the score that chooses the best checkpoint.
+  std::string monitor() const;
+  /// Whether the config asks for that score, so that its absence is a mistake.
+  bool needs_monitor() const { return settings().trainer.validation.monitor || higher_is_better(); }
+  /// The words for that mistake.
+  std::string missing_monitor() const;
+  /// The version of each module that the run uses.
+  std::map<std::string, std::string> plugin_versions() const;
+};
+
+}  // namespace trainer::core

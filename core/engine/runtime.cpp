@@ -1,0 +1,100 @@
+#include "core/engine/runtime.h"
+
+#include <ATen/Context.h>
+#include <ATen/DeviceAccelerator.h>
+#include <ATen/autocast_mode.h>
+#include <torch/cuda.h>
+
+#include "core/base/error.h"
+#include "core/dist/threads.h"
+
+namespace trainer::core {
+namespace {
+
+bool processor_has_bf16() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
+void seed_generator(c10::Device device, std::uint64_t value) {
+  at::Generator generator = at::globalContext().defaultGenerator(device);
+  const std::scoped_lock lock(generator.mutex());
+  generator.set_current_seed(value);
+}
+
+}  // namespace
+
+void Runtime::seed(std::uint64_t value) const {
+  seed_generator(c10::kCPU, value);
+  if (!device.is_cpu()) {
+    seed_generator(device, value);
+  }
+}
+
+int visible_gpus(const MetaSettings& meta) {
+  const int count = meta.device == "cpu" ? 0 : static_cast<int>(torch::cuda::device_count());
+  if (meta.device == "cuda" && count == 0) {
+    fail(
+        "meta.device is \"cuda\", but LibTorch sees no GPU\nbuild against a LibTorch with CUDA, or "
+        "set meta.device to \"cpu\"");
+  }
+  return count;
+}
+
+Runtime configure_runtime(const MetaSettings& meta, int rank, int world_size, Log& log) {
+  Runtime runtime;
+  runtime.threads = share_cores(world_size);
+  if (const int gpus = visible_gpus(meta); gpus > 0) {
+    runtime.device = c10::Device(c10::kCUDA, static_cast<c10::DeviceIndex>(rank % gpus));
+    at::accelerator::setDeviceIndex(runtime.device.index());
+  }
+  const bool bf16_is_fast = runtime.device.is_cuda() || processor_has_bf16();
+  runtime.bf16 = meta.precision == "bf16" || (meta.use_amp && bf16_is_fast);
+  if (!bf16_is_fast && runtime.bf16) {
+    log.warn_once("this processor has no bf16 instructions, so fp32 would be faster");
+  } else if (!bf16_is_fast && meta.use_amp) {
+    log.info("use_amp: this processor has no bf16 instructions, so the run uses fp32");
+  }
+
+  at::Context& context = at::globalContext();
+  context.setUserEnabledCuDNN(meta.cudnn_enable);
+  context.setBenchmarkCuDNN(!meta.keep_reproducibility);
+  if (meta.keep_reproducibility) {
+    context.setDeterministicCuDNN(true);
+    context.setDeterministicAlgorithms(true, /*warn_only=*/false);
+  }
+  return runtime;
+}
+
+Autocast::Autocast(const Runtime& runtime) : runtime_(&runtime) {
+  if (runtime.bf16) {
+    at::autocast::set_autocast_dtype(runtime.device.type(), at::kBFloat16);
+    at::autocast::set_autocast_enabled(runtime.device.type(), true);
+  }
+}
+
+Autocast::~Autocast() {
+  if (runtime_->bf16) {
+    at::autocast::set_autocast_enabled(runtime_->device.type(), false);
+    // The cache holds cast copies of the weights, which the next update makes stale.
+    at::autocast::clear_cache();
+  }
+}
+
+void TorchWarnings::process(const c10::Warning& warning) {
+  const c10::SourceLocation& place = warning.source_location();
+  if (!seen_.emplace(place.file, place.line).second) {
+    return;
+  }
+  // The Reducer compares even the strides of dimensions of size 1, which mean nothing.
+  if (warning.msg().starts_with("Grad strides do not match")) {
+    log_->debug(warning.msg());
+  } else {
+    log_->warn(warning.msg());
+  }
+}
+
+}  // namespace trainer::core

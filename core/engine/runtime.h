@@ -1,0 +1,55 @@
+#pragma once
+
+#include <c10/core/Device.h>
+#include <c10/util/Exception.h>
+
+#include <cstdint>
+#include <set>
+#include <string>
+
+#include "core/config/settings.h"
+#include "core/report/log.h"
+
+namespace trainer::core {
+
+/// How this rank computes.
+struct Runtime {
+  c10::Device device = c10::kCPU;
+  bool bf16 = false;
+  int threads = 1;
+
+  /// Sets the generators that models draw from.
+  void seed(std::uint64_t value) const;
+};
+
+/// The GPUs that a run with these settings would use.
+int visible_gpus(const MetaSettings& meta);
+
+/// Applies `[meta]` to this process.
+Runtime configure_runtime(const MetaSettings& meta, int rank, int world_size, Log& log);
+
+/// Mixed precision for one forward pass, if the run uses it.
+class Autocast {
+ public:
+  explicit Autocast(const Runtime& runtime);
+  Autocast(const Autocast&) = delete;
+  Autocast& operator=(const Autocast&) = delete;
+  ~Autocast();
+
+ private:
+  const Runtime* runtime_;
+};
+
+/// Sends LibTorch's warnings on this thread to the log, each once.
+class TorchWarnings : public c10::WarningHandler {
+ public:
+  explicit TorchWarnings(Log& log) : log_(&log), guard_(this) {}
+  void process(const c10::Warning& warning) override;
+
+ private:
+  Log* log_;
+  std::set<std::pair<std::string, std::uint32_t>> seen_;
+  c10::WarningUtils::WarningHandlerGuard guard_;
+};
+
+}  // namespace trainer::core

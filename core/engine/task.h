@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/config/resolve.h"
+#include "core/report/run_folder.h"
+
+namespace trainer::core {
+
+class Catalog;
+
+enum class Mode : std::uint8_t { kTrain, kDryRun, kValidate, kPredict };
+
+/// What the command line asks of the ranks.
+struct Task {
+  Mode mode = Mode::kTrain;
+  /// Merged, with the flags that stand for keys laid over it.
+  Value config;
+  /// Where results are kept, if they are.
+  RunFolder output;
+  /// The run to go on from, if any.
+  RunFolder resume_from;
+  fs::path predict_input;
+  fs::path predict_output;
+  int world_size = 1;
+  bool verbose = false;
+
+  bool trains() const { return mode == Mode::kTrain || mode == Mode::kDryRun; }
+  /// Checks the config against the plugins. Data that this task does not read need not exist.
+  Config resolve(Catalog& catalog) const;
+};
+
+}  // namespace trainer::core

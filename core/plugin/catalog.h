@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/config/fields.h"
+#include "core/plugin/search.h"
+
+namespace trainer::core {
+
+/// How this core was built, in the terms of a plugin's stamp.
+Stamp host_stamp();
+
+/// The components on the search path. A library is loaded when first needed, and stays for good.
+class Catalog {
+ public:
+  struct Entry {
+    const Definition* definition;
+    const Library* library;
+  };
+  struct Shadowed {
+    std::string module;
+    fs::path library;
+    fs::path winner;
+  };
+  struct Listing {
+    std::vector<Entry> components;
+    std::vector<Library> refused;
+    std::vector<Shadowed> shadowed;
+  };
+
+  /// `requested` folders are searched before the standard ones.
+  explicit Catalog(const std::vector<fs::path>& requested);
+
+  /// Throws an Error that says why `path` is not there, or not of that kind.
+  Entry find(const std::string& path, std::optional<Kind> kind = std::nullopt);
+
+  /// Sets a library aside for a reason found elsewhere. While one loads, the Activity is its file.
+  void refuse(const fs::path& file, const std::string& reason);
+
+  /// Loads every library that can be loaded.
+  Listing list();
+
+  /// The libraries that have been loaded.
+  std::vector<const Library*> loaded() const;
+
+  /// Refused libraries that would have served a module which a later one now serves.
+  std::vector<std::string> warnings() const;
+
+  const std::vector<fs::path>& folders() const { return folders_; }
+
+ private:
+  Library* provider(const std::string& module);
+  bool load(Library& library);
+  [[noreturn]] void fail_unknown(const std::string& path, std::optional<Kind> kind);
+
+  std::vector<fs::path> folders_;
+  std::vector<Library> libraries_;
+  std::map<const Library*, detail::Definitions> loaded_;
+};
+
+}  // namespace trainer::core

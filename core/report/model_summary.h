@@ -1,0 +1,12 @@
+#pragma once
+
+#include <torch/nn/module.h>
+
+#include <string>
+
+namespace trainer::core {
+
+/// A table of a model's parts and their parameters, with tied ones counted once.
+std::string model_summary(const std::string& title, const torch::nn::Module& model);
+
+}  // namespace trainer::core

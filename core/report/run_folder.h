@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/base/file.h"
+#include "core/base/json.h"
+
+namespace trainer::core {
+
+/// The names inside a run's folder.
+struct RunFolder {
+  /// Empty when nothing is kept.
+  fs::path root;
+
+  bool exists() const { return !root.empty(); }
+  fs::path config() const { return root / "config.toml"; }
+  fs::path metrics() const { return root / "metrics.jsonl"; }
+  fs::path summary() const { return root / "summary.json"; }
+  fs::path tensorboard() const { return root / "tensorboard"; }
+  fs::path checkpoints() const { return root / "checkpoints"; }
+  fs::path log(int rank) const;
+
+  /// Adds `fields` to summary.json, over those of the same names.
+  void update_summary(const Json& fields) const;
+};
+
+/// Makes the folder this run's own, for as long as any process holds the returned lock. Throws if
+/// another run is using it, or if starting there would overwrite anything.
+File claim_run_folder(const RunFolder& folder, bool resume);
+
+}  // namespace trainer::core
