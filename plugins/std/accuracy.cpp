@@ -1,0 +1,51 @@
+#include <torch/torch.h>
+
+#include "compared.h"
+#include "components.h"
+
+namespace standard {
+namespace {
+
+struct AccuracyOptions : ComparedClasses {
+  int64_t top_k = 1;
+
+  static void describe(trainer::Args<AccuracyOptions>& args) {
+    args.field("top_k", &AccuracyOptions::top_k, "A hit is a target among this many best scores.")
+        .min(1);
+    ComparedClasses::describe(args);
+  }
+};
+
+class Accuracy : public trainer::Metric {
+ public:
+  explicit Accuracy(AccuracyOptions options) : options_(std::move(options)) {}
+
+  void update(const trainer::Batch& output, const trainer::Batch& batch,
+              trainer::Sums& sums) override {
+    const torch::Tensor scores = output[options_.output].movedim(options_.class_dim, -1);
+    torch::Tensor target = batch[options_.target];
+    if (target.is_floating_point() && target.dim() == scores.dim()) {
+      target = target.argmax(options_.class_dim);
+    }
+    TORCH_CHECK(target.sizes() == scores.sizes().slice(0, scores.sizes().size() - 1), "the output ",
+                output[options_.output].sizes(), " does not fit the target ", target.sizes());
+    TORCH_CHECK(options_.top_k <= scores.size(-1), "top_k is ", options_.top_k,
+                ", and the output has only ", scores.size(-1), " classes");
+    const torch::Tensor guesses = options_.top_k == 1 ? scores.argmax(-1, /*keepdim=*/true)
+                                                      : std::get<1>(scores.topk(options_.top_k));
+    const torch::Tensor counted = target != options_.ignore_index;
+    sums.add("", ((guesses == target.unsqueeze(-1)).any(-1) & counted).sum(), counted.sum());
+  }
+
+ private:
+  AccuracyOptions options_;
+};
+
+}  // namespace
+
+void add_accuracy(trainer::Registry& registry) {
+  registry.add<Accuracy, AccuracyOptions>(
+      "Accuracy", "The share of right guesses, top-1 or top-k, from 0 to 1.");
+}
+
+}  // namespace standard

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <trainer/plugin.h>
+
+namespace standard {
+
+void add_accuracy(trainer::Registry& registry);
+void add_adam(trainer::Registry& registry);
+void add_early_stopping(trainer::Registry& registry);
+void add_ema(trainer::Registry& registry);
+void add_losses(trainer::Registry& registry);
+void add_plateau(trainer::Registry& registry);
+void add_profiler(trainer::Registry& registry);
+void add_schedules(trainer::Registry& registry);
+void add_sgd(trainer::Registry& registry);
+void add_supervised(trainer::Registry& registry);
+
+}  // namespace standard

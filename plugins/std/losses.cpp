@@ -1,0 +1,147 @@
+#include <torch/torch.h>
+
+#include "compared.h"
+#include "components.h"
+
+namespace standard {
+namespace {
+
+using trainer::Batch;
+using trainer::LossValue;
+
+torch::Tensor in_full_precision(const torch::Tensor& tensor) {
+  return tensor.to(torch::promote_types(tensor.scalar_type(), torch::kFloat));
+}
+
+struct CrossEntropyOptions : ComparedClasses {
+  double label_smoothing = 0;
+  std::vector<double> weight;
+
+  static void describe(trainer::Args<CrossEntropyOptions>& args) {
+    using O = CrossEntropyOptions;
+    args.field("label_smoothing", &O::label_smoothing, "The share spread over all classes.")
+        .min(0)
+        .max(1);
+    args.field("weight", &O::weight, "A weight for each class.").min(0);
+    ComparedClasses::describe(args);
+  }
+};
+
+class CrossEntropy : public trainer::Loss {
+ public:
+  CrossEntropy(CrossEntropyOptions options, const trainer::Context& context)
+      : options_(std::move(options)) {
+    if (!options_.weight.empty()) {
+      class_weights_ =
+          torch::tensor(options_.weight, torch::dtype(torch::kFloat).device(context.device()));
+    }
+  }
+
+  LossValue compute(const Batch& output, const Batch& batch) override {
+    const torch::Tensor logits =
+        in_full_precision(output[options_.output]).movedim(options_.class_dim, 1);
+    const torch::Tensor& given = batch[options_.target];
+    const bool probabilities = given.is_floating_point() && given.dim() == logits.dim();
+    TORCH_CHECK(probabilities || !given.is_floating_point(), "the targets are reals of shape ",
+                given.sizes(), "; give class numbers as integers, or a probability for each class");
+    const torch::Tensor target =
+        probabilities ? given.movedim(options_.class_dim, 1) : given.to(torch::kLong);
+    const torch::Tensor total = at::cross_entropy_loss(
+        logits, target, class_weights_, at::Reduction::Sum,
+        probabilities ? -100 : options_.ignore_index, options_.label_smoothing);
+    const torch::Tensor weight =
+        probabilities ? torch::scalar_tensor(logits.numel() / logits.size(1), total.options())
+                      : weight_of(target);
+    // With every target ignored the mean is 0, where PyTorch's is a NaN.
+    return {.mean = total / weight.clamp_min(1e-12), .weight = weight};
+  }
+
+ private:
+  torch::Tensor weight_of(const torch::Tensor& target) const {
+    const torch::Tensor counted = target != options_.ignore_index;
+    return class_weights_.defined() ? (class_weights_.take(target * counted) * counted).sum()
+                                    : counted.sum(torch::kFloat);
+  }
+
+  CrossEntropyOptions options_;
+  torch::Tensor class_weights_;
+};
+
+/// A mean over elements.
+class Distance : public trainer::Loss {
+ public:
+  explicit Distance(Compared names) : names_(std::move(names)) {}
+
+  LossValue compute(const Batch& output, const Batch& batch) final {
+    const torch::Tensor estimate = in_full_precision(output[names_.output]);
+    const torch::Tensor& target = batch[names_.target];
+    // Broadcasting [N, 1] against [N] would give a loss that looks right and is not.
+    TORCH_CHECK(estimate.sizes() == target.sizes(), "the output has the shape ", estimate.sizes(),
+                " and the target ", target.sizes(), "; they must be the same");
+    return {.mean = mean_distance(estimate, target.to(estimate.scalar_type())),
+            .weight = torch::scalar_tensor(estimate.numel(), estimate.options())};
+  }
+
+ private:
+  virtual torch::Tensor mean_distance(const torch::Tensor& estimate,
+                                      const torch::Tensor& target) const = 0;
+
+  Compared names_;
+};
+
+class Squared : public Distance {
+ public:
+  using Distance::Distance;
+
+ private:
+  torch::Tensor mean_distance(const torch::Tensor& estimate,
+                              const torch::Tensor& target) const override {
+    return torch::mse_loss(estimate, target);
+  }
+};
+
+class Absolute : public Distance {
+ public:
+  using Distance::Distance;
+
+ private:
+  torch::Tensor mean_distance(const torch::Tensor& estimate,
+                              const torch::Tensor& target) const override {
+    return torch::l1_loss(estimate, target);
+  }
+};
+
+struct HuberOptions : Compared {
+  double delta = 1;
+
+  static void describe(trainer::Args<HuberOptions>& args) {
+    args.field("delta", &HuberOptions::delta, "Where the loss turns from squared to linear.")
+        .above(0);
+    Compared::describe(args);
+  }
+};
+
+class Huber : public Distance {
+ public:
+  explicit Huber(const HuberOptions& options) : Distance(options), delta_(options.delta) {}
+
+ private:
+  torch::Tensor mean_distance(const torch::Tensor& estimate,
+                              const torch::Tensor& target) const override {
+    return torch::huber_loss(estimate, target, at::Reduction::Mean, delta_);
+  }
+
+  double delta_;
+};
+
+}  // namespace
+
+void add_losses(trainer::Registry& registry) {
+  registry.add<CrossEntropy, CrossEntropyOptions>("cross_entropy",
+                                                  "Logits against class numbers or probabilities.");
+  registry.add<Squared, Compared>("mse_loss", "Mean squared error.");
+  registry.add<Absolute, Compared>("l1_loss", "Mean absolute error.");
+  registry.add<Huber, HuberOptions>("huber_loss", "Squared error near zero, and absolute beyond.");
+}
+
+}  // namespace standard

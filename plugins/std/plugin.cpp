@@ -1,0 +1,14 @@
+#include "components.h"
+
+TRAINER_PLUGIN("std", "0.1.0", registry) {
+  standard::add_supervised(registry);
+  standard::add_losses(registry);
+  standard::add_sgd(registry);
+  standard::add_adam(registry);
+  standard::add_schedules(registry);
+  standard::add_plateau(registry);
+  standard::add_accuracy(registry);
+  standard::add_early_stopping(registry);
+  standard::add_ema(registry);
+  standard::add_profiler(registry);
+}

@@ -1,0 +1,168 @@
+// The schedules that are pure functions of a run's progress.
+
+#include <cmath>
+#include <numbers>
+
+#include "components.h"
+
+namespace standard {
+namespace {
+
+using trainer::Progress;
+
+struct Timed {
+  std::string unit = "step";
+
+  int64_t now(const Progress& progress) const {
+    return unit == "step" ? progress.step() : progress.epoch();
+  }
+
+  template <class Options>
+  static void describe(trainer::Args<Options>& args) {
+    args.field("unit", &Timed::unit, "What the schedule counts.").choices({"step", "epoch"});
+  }
+};
+
+double cosine(int64_t time, int64_t length, double lowest) {
+  const double part = time >= length ? 1 : static_cast<double>(time) / static_cast<double>(length);
+  return lowest + ((1 - lowest) * (1 + std::cos(std::numbers::pi * part)) / 2);
+}
+
+struct StepDecayOptions : Timed {
+  int64_t step_size = 0;
+  double gamma = 0.1;
+
+  StepDecayOptions() { unit = "epoch"; }
+
+  static void describe(trainer::Args<StepDecayOptions>& args) {
+    args.field("step_size", &StepDecayOptions::step_size, "Units between two decays.")
+        .required()
+        .min(1);
+    args.field("gamma", &StepDecayOptions::gamma, "The factor of each decay.").above(0);
+    Timed::describe(args);
+  }
+};
+
+class StepDecay : public trainer::Scheduler {
+ public:
+  explicit StepDecay(StepDecayOptions options) : options_(std::move(options)) {}
+
+  double factor(const Progress& progress) const override {
+    const int64_t decays = options_.now(progress) / options_.step_size;
+    return std::pow(options_.gamma, decays);
+  }
+
+ private:
+  StepDecayOptions options_;
+};
+
+struct CosineOptions : Timed {
+  std::optional<int64_t> length;
+  double min_factor = 0;
+
+  static void describe(trainer::Args<CosineOptions>& args) {
+    args.field("length", &CosineOptions::length,
+               "Units until the lowest rate; false is the whole run.")
+        .min(1);
+    args.field("min_factor", &CosineOptions::min_factor, "The lowest rate, as a factor.")
+        .min(0)
+        .max(1);
+    Timed::describe(args);
+  }
+};
+
+class Cosine : public trainer::Scheduler {
+ public:
+  explicit Cosine(CosineOptions options) : options_(std::move(options)) {}
+
+  double factor(const Progress& progress) const override {
+    const int64_t steps_per_unit = options_.unit == "step" ? 1 : progress.steps_per_epoch();
+    const int64_t whole_run = (progress.total_steps() + steps_per_unit - 1) / steps_per_unit;
+    return cosine(options_.now(progress), options_.length.value_or(whole_run), options_.min_factor);
+  }
+
+ private:
+  CosineOptions options_;
+};
+
+struct WarmRestartsOptions : Timed {
+  int64_t period = 0;
+  int64_t multiplier = 1;
+  double min_factor = 0;
+
+  static void describe(trainer::Args<WarmRestartsOptions>& args) {
+    using O = WarmRestartsOptions;
+    args.field("period", &O::period, "Units in the first cycle.").required().min(1);
+    args.field("multiplier", &O::multiplier, "Each cycle is this many times the last.")
+        .min(1)
+        .max(1000);
+    args.field("min_factor", &O::min_factor, "The lowest rate, as a factor.").min(0).max(1);
+    Timed::describe(args);
+  }
+};
+
+class WarmRestarts : public trainer::Scheduler {
+ public:
+  explicit WarmRestarts(WarmRestartsOptions options) : options_(std::move(options)) {}
+
+  double factor(const Progress& progress) const override {
+    int64_t time = options_.now(progress);
+    int64_t period = options_.period;
+    for (; options_.multiplier > 1 && time >= period; period *= options_.multiplier) {
+      time -= period;
+    }
+    return cosine(time % period, period, options_.min_factor);
+  }
+
+ private:
+  WarmRestartsOptions options_;
+};
+
+struct WarmupOptions {
+  int64_t steps = 0;
+  double start_factor = 0.01;
+  std::optional<trainer::Nested<trainer::Scheduler>> then;
+
+  static void describe(trainer::Args<WarmupOptions>& args) {
+    using O = WarmupOptions;
+    args.field("steps", &O::steps, "Steps until the full rate.").required().min(0);
+    args.field("start_factor", &O::start_factor, "The first step's rate, as a factor.")
+        .min(0)
+        .max(1);
+    args.field("then", &O::then, "The schedule afterwards, whose steps count from there.");
+  }
+};
+
+class Warmup : public trainer::Scheduler {
+ public:
+  Warmup(const WarmupOptions& options, const trainer::Context& context)
+      : options_(options), then_(options.then ? &context.create(*options.then) : nullptr) {}
+
+  double factor(const Progress& progress) const override {
+    if (progress.step() < options_.steps) {
+      return std::lerp(options_.start_factor, 1.0,
+                       static_cast<double>(progress.step()) / static_cast<double>(options_.steps));
+    }
+    return then_ == nullptr ? 1
+                            : then_->factor({progress.step() - options_.steps, progress.epoch(),
+                                             progress.total_steps() - options_.steps,
+                                             progress.steps_per_epoch()});
+  }
+
+ private:
+  WarmupOptions options_;
+  const trainer::Scheduler* then_;
+};
+
+}  // namespace
+
+void add_schedules(trainer::Registry& registry) {
+  registry.add<StepDecay, StepDecayOptions>("StepDecay", "Multiplies the rate at fixed intervals.");
+  registry.add<Cosine, CosineOptions>("Cosine", "Lowers the rate along half a cosine.");
+  registry.add<WarmRestarts, WarmRestartsOptions>("WarmRestarts",
+                                                  "Cosine cycles, each from the full rate.");
+  registry.add<Warmup, WarmupOptions>("Warmup",
+                                      "Raises the rate linearly, then follows another schedule.");
+}
+
+}  // namespace standard
