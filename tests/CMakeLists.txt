@@ -1,0 +1,35 @@
+find_package(GTest CONFIG REQUIRED)
+find_package(rapidcheck CONFIG REQUIRED)
+include(GoogleTest)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+add_subdirectory(plugins)
+
+add_library(test_support STATIC support/process.cpp support/sandbox.cpp)
+target_link_libraries(test_support PUBLIC trainer_base GTest::gmock_main)
+target_compile_definitions(test_support PRIVATE
+  TRAINER_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TRAINER_BUILD_DIR="${PROJECT_BINARY_DIR}")
+
+add_executable(light_tests
+  config/load_test.cpp config/merge_property_test.cpp data/sampler_test.cpp e2e/tools_test.cpp)
+target_link_libraries(light_tests PRIVATE test_support rapidcheck)
+
+add_executable(torch_tests
+  checkpoint/formats_test.cpp data/loader_test.cpp support/end_to_end.cpp
+  e2e/config_test.cpp e2e/data_test.cpp e2e/ddp_test.cpp e2e/faults_test.cpp e2e/loop_test.cpp
+  e2e/plugins_test.cpp e2e/pytorch_test.cpp e2e/resume_test.cpp e2e/scale_test.cpp
+  e2e/tensorboard_test.cpp e2e/vision_test.cpp e2e/weights_test.cpp)
+target_link_libraries(torch_tests PRIVATE test_support trainer_core ZLIB::ZLIB)
+target_precompile_headers(torch_tests PRIVATE <torch/torch.h> <nlohmann/json.hpp> <gmock/gmock.h>)
+set_source_files_properties(e2e/plugins_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS TRAINER_CMAKE="${CMAKE_COMMAND}")
+add_dependencies(torch_tests product probe_plugin)
+
+foreach(tests light_tests torch_tests)
+  gtest_discover_tests(${tests} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+    PROPERTIES TIMEOUT 600 ENVIRONMENT "RC_PARAMS=seed=1 max_success=300")
+endforeach()
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  add_subdirectory(sanitize)
+endif()

@@ -1,0 +1,46 @@
+// Libraries that are wrong in one way each, chosen by a definition.
+
+#include <trainer/callback.h>
+#include <trainer/detail/stamp.h>
+#include <trainer/registry.h>
+
+#include <csignal>
+#include <cstdio>
+#include <stdexcept>
+
+#ifndef ODD_FACTS
+#define ODD_FACTS ""
+#endif
+
+#ifndef ODD_NO_STAMP
+// Of two lines with the same key, the later one counts.
+TRAINER_DETAIL_STAMP("modules=odd\nversion=1.0\n" TRAINER_DETAIL_BUILD_FACTS ODD_FACTS);
+#endif
+
+namespace {
+
+class Idle : public trainer::Callback {
+ public:
+  void subscribe(trainer::Events& /*events*/) override {}
+};
+
+__attribute__((constructor)) void announce() {
+  static_cast<void>(std::fputs("the odd library's code ran\n", stderr));
+#ifdef ODD_CRASHES
+  static_cast<void>(std::raise(SIGSEGV));
+#endif
+}
+
+}  // namespace
+
+TRAINER_API void function_that_nobody_defines();
+
+extern "C" TRAINER_API void trainer_register_plugin(trainer::Registry& registry) {
+  registry.add<Idle>("Idle", "Does nothing.");
+#ifdef ODD_THROWS
+  throw std::runtime_error("no licence server");
+#endif
+#ifdef ODD_UNDEFINED
+  function_that_nobody_defines();
+#endif
+}

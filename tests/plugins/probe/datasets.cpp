@@ -1,0 +1,116 @@
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+#include "probe.h"
+
+namespace probe {
+namespace {
+
+struct PointsOptions {
+  int64_t size = 24;
+  std::string target = "class";
+  double noise = 0;
+  std::vector<int64_t> nan_at;
+  std::optional<int64_t> throw_at;
+  std::optional<int64_t> crash_at;
+  bool ragged = false;
+  std::filesystem::path folder;
+
+  static void describe(Args<PointsOptions>& args) {
+    using O = PointsOptions;
+    args.field("size", &O::size, "Samples.").min(0);
+    args.field("target", &O::target, "What to predict.")
+        .choices({"class", "real", "soft", "tokens"});
+    args.field("noise", &O::noise, "Random augmentation.");
+    args.field("nan_at", &O::nan_at, "Samples with a NaN.");
+    args.field("throw_at", &O::throw_at, "A sample that throws.");
+    args.field("crash_at", &O::crash_at, "A sample that crashes.");
+    args.field("ragged", &O::ragged, "Add a tensor whose length varies.");
+    args.field("folder", &O::folder, "Where the data would be.");
+  }
+};
+
+/// tests/oracle/twin.py has the same formulas.
+class Points : public trainer::Dataset {
+ public:
+  explicit Points(PointsOptions options) : options_(std::move(options)) {}
+
+  int64_t size() const override { return options_.size; }
+
+  Batch get(int64_t index, trainer::Random& random) const override {
+    TORCH_CHECK(index != options_.throw_at, "this sample is unreadable");
+    if (index == options_.crash_at) {
+      static_cast<void>(std::raise(SIGSEGV));
+    }
+    const torch::Tensor input =
+        torch::sin(torch::arange(1, 5) * (static_cast<double>(index) + 0.5));
+    Batch sample{{"input", input + (options_.noise * torch::randn({4}, random.generator()))},
+                 {"target", target(index, input)},
+                 {"index", torch::scalar_tensor(index, torch::kLong)},
+                 {"random", torch::scalar_tensor(random.uniform(), torch::kDouble)}};
+    if (std::ranges::count(options_.nan_at, index) > 0) {
+      sample["input"][2] = std::nan("");
+    }
+    if (options_.ragged) {
+      sample.set("ragged", torch::ones({index + 1}));
+    }
+    sample.set_text("name", {c10::str("point ", index)});
+    return sample;
+  }
+
+ private:
+  torch::Tensor target(int64_t index, const torch::Tensor& input) const {
+    const torch::Tensor real = 2 * input.slice(0, 1).cumsum(0);
+    if (options_.target == "tokens") {
+      return (torch::arange(10) % 3)
+          .masked_fill(torch::arange(10) >= (index % 2 == 0 ? 1 : 9), -100);
+    }
+    if (options_.target == "class") {
+      return real.argmax();
+    }
+    return options_.target == "soft" ? real.softmax(0) : real;
+  }
+
+  PointsOptions options_;
+};
+
+class Padded : public Points, public trainer::Collates {
+ public:
+  using Points::Points;
+
+  Batch collate(std::span<const Batch> samples) const override {
+    Batch batch;
+    for (const std::string name : {"input", "target", "index", "ragged"}) {
+      std::vector<torch::Tensor> parts;
+      for (const Batch& sample : samples) {
+        parts.push_back(sample[name]);
+      }
+      batch.set(name, name == "ragged" ? torch::pad_sequence(parts, true) : torch::stack(parts));
+    }
+    return batch;
+  }
+};
+
+/// Slow to prepare, so that a rank that does not wait finds nothing.
+class Prepared : public Points {
+ public:
+  explicit Prepared(const PointsOptions& options) : Points(options) {
+    TORCH_CHECK(std::filesystem::exists(options.folder / "cache"), "read before it was prepared");
+  }
+
+  static void prepare(const PointsOptions& options, const Context& context) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+    std::ofstream(options.folder / "cache", std::ios::app) << "by rank " << context.rank() << "\n";
+  }
+};
+
+}  // namespace
+
+void add_datasets(trainer::Registry& registry) {
+  registry.add<Points, PointsOptions>("Points", "Points from a formula.");
+  registry.add<Padded, PointsOptions>("Padded", "Points with their own collation.");
+  registry.add<Prepared, PointsOptions>("probe.extra.Prepared", "Points with a cache.");
+}
+
+}  // namespace probe

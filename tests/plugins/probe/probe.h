@@ -1,0 +1,20 @@
+#pragma once
+
+// Components that make the host's behaviour visible to tests, on the public SDK alone.
+
+#include <torch/torch.h>
+#include <trainer/plugin.h>
+
+namespace probe {
+
+using trainer::Args;
+using trainer::Batch;
+using trainer::Context;
+using trainer::Event;
+
+void add_callbacks(trainer::Registry& registry);
+void add_datasets(trainer::Registry& registry);
+void add_models(trainer::Registry& registry);
+void add_training(trainer::Registry& registry);
+
+}  // namespace probe

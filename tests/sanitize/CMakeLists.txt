@@ -1,0 +1,21 @@
+# tools/sanitize builds and runs these. Each compiles only the sources under test, instrumented.
+function(add_sanitized name sanitizers)
+  list(TRANSFORM ARGN PREPEND "${PROJECT_SOURCE_DIR}/")
+  add_executable(${name} EXCLUDE_FROM_ALL ${ARGN})
+  target_compile_options(${name} PRIVATE -fsanitize=${sanitizers} -fno-sanitize-recover=all -O1 -g1)
+  target_compile_definitions(${name} PRIVATE _GLIBCXX_ASSERTIONS)
+  target_link_options(${name} PRIVATE -fsanitize=${sanitizers})
+  target_link_libraries(${name} PRIVATE trainer_base)
+endfunction()
+
+add_sanitized(fuzz_parsers fuzzer,address,undefined
+  tests/sanitize/fuzz_parsers.cpp core/base/json.cpp core/base/text.cpp core/checkpoint/manifest.cpp
+  core/checkpoint/pickle.cpp core/checkpoint/safetensors.cpp core/checkpoint/state_dicts.cpp
+  core/checkpoint/tensors.cpp core/checkpoint/torch_file.cpp core/config/parse.cpp
+  core/config/value.cpp core/plugin/stamp.cpp plugins/vision/idx_file.cpp)
+target_link_libraries(fuzz_parsers PRIVATE Crc32c::crc32c tomlplusplus::tomlplusplus ZLIB::ZLIB)
+
+add_sanitized(loader_races thread
+  tests/data/loader_test.cpp core/base/guard.cpp core/base/status.cpp core/data/collate.cpp
+  core/data/loader.cpp core/data/sampler.cpp core/dist/threads.cpp)
+target_link_libraries(loader_races PRIVATE test_support)

@@ -1,0 +1,61 @@
+"""Writes valid files for the fuzzer to start from: seeds.py CORPUS BUILD."""
+
+import argparse
+import gzip
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import save_file
+
+corpus, build = Path(sys.argv[1]), Path(sys.argv[2])
+source = Path(__file__).parents[2]
+for parser in ("stamp", "pickle", "torch", "safetensors", "manifest", "idx", "config"):
+    (corpus / parser).mkdir(parents=True, exist_ok=True)
+
+shutil.copy(build / "tests/odd/good.so", corpus / "stamp")
+shutil.copytree(source / "configs/train", corpus / "config", dirs_exist_ok=True)
+
+grid = torch.arange(12.0).view(3, 4)
+tensors = {
+    "a": grid,
+    "half": grid.half(),
+    "none": torch.empty(0),
+    "one": torch.tensor(1),
+    "u16": grid.to(torch.uint16),
+}
+save_file(tensors, corpus / "safetensors/seed")
+tagged = grid.clone()
+tagged.note = "with an attribute"
+saved = {
+    "model": {
+        **tensors,
+        "view": grid.t()[1:],
+        "parameter": torch.nn.Parameter(grid),
+        "tagged": tagged,
+    },
+    "other": [np.float32(1), argparse.Namespace(big=2**40), {1}, None],
+}
+torch.save(saved, corpus / "torch/legacy", _use_new_zipfile_serialization=False)
+for protocol in (2, 5):
+    torch.save(saved, corpus / f"torch/{protocol}.pt", pickle_protocol=protocol)
+    with zipfile.ZipFile(corpus / f"torch/{protocol}.pt") as archive:
+        (corpus / f"pickle/{protocol}").write_bytes(archive.read(f"{protocol}/data.pkl"))
+
+images = struct.pack(">4I", 0x803, 4, 2, 2) + bytes(range(16))
+(corpus / "idx/images").write_bytes(images)
+(corpus / "idx/images.gz").write_bytes(gzip.compress(images))
+(corpus / "idx/labels").write_bytes(struct.pack(">2I", 0x801, 4) + bytes(4))
+
+with tempfile.TemporaryDirectory() as run:
+    config = source / "configs/train/fashion_mnist_mlp.toml"
+    command = [build / "bin/trainer", "-C", config, "-o", run, "--set", "trainer.train.max_steps=1"]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    shutil.copy(Path(run, "checkpoints/latest/manifest.json"), corpus / "manifest")
+    shutil.copy(Path(run, "config.toml"), corpus / "config")
