@@ -13,6 +13,8 @@ namespace trainer::core {
 struct RankStatus {
   /// Grows with any progress.
   std::atomic<std::uint64_t> ticks = 0;
+  /// Preparing data may take any time.
+  std::atomic<bool> preparing = false;
   std::atomic<bool> training = false;
   /// Inside a collective: a hang or an error now is another rank's doing.
   std::atomic<bool> waiting = false;

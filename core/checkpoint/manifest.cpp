@@ -31,7 +31,7 @@ std::int64_t count(const nlohmann::json& json) {
 }
 
 /// A manifest from elsewhere must not make anyone read, or cut, a file outside its run.
-const std::string& inside(const std::string& name) {
+std::string inside(const std::string& name) {
   const std::filesystem::path path(name);
   if (name.empty() || path.is_absolute() || std::ranges::count(path, "..") > 0) {
     fail("its manifest names a file outside its folder");
@@ -49,6 +49,7 @@ Manifest read_fields(const nlohmann::json& json) {
                        .validated = json.at("validated"),
                        .stop_reason = json.at("stop_reason")};
   manifest.world_size = count(json.at("world_size"));
+  json.at("runtime").get_to(manifest.runtime);
   manifest.dataset_size = count(json.at("dataset_size"));
   if (const auto& best = json.at("best"); !best.is_null()) {
     manifest.best = Best{.monitor = best.at("monitor"),
@@ -99,6 +100,7 @@ std::string to_text(const Manifest& manifest) {
                {"validated", position.validated},
                {"stop_reason", position.stop_reason},
                {"world_size", manifest.world_size},
+               {"runtime", manifest.runtime},
                {"dataset_size", manifest.dataset_size},
                {"best", nullptr},
                {"scores", manifest.scores},

@@ -52,6 +52,8 @@ using Totals = std::map<std::string, std::pair<double, double>>;
 struct Manifest {
   Position position;
   std::int64_t world_size = 1;
+  /// What else decides the last bits of the results: device, threads and precision.
+  std::string runtime;
   std::int64_t dataset_size = 0;
   std::optional<Best> best;
   std::map<std::string, double> scores;

@@ -1,6 +1,5 @@
 #include "core/checkpoint/pickle.h"
 
-#include <cstring>
 #include <map>
 
 #include "core/base/error.h"
@@ -170,7 +169,7 @@ class Machine {
   template <class T>
   T number() {
     T value{};
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 

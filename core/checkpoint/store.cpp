@@ -1,5 +1,7 @@
 #include "core/checkpoint/store.h"
 
+#include <unistd.h>
+
 #include <charconv>
 #include <ranges>
 #include <set>
@@ -111,7 +113,7 @@ void CheckpointStore::add(const Snapshot& snapshot, std::int64_t keep) const {
   } catch (...) {
     std::error_code ignored;
     fs::remove_all(draft, ignored);
-    fs::remove(folder_, ignored);  // only if it is empty
+    ::rmdir(folder_.c_str());  // only if it is empty, and never a link
     throw;
   }
   if (fs::exists(target)) {

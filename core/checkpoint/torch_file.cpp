@@ -137,7 +137,7 @@ std::vector<StateDict> parse_torch_file(std::string_view bytes) {
 
 void write_torch_file(const TensorMap& tensors,
                       const std::function<void(std::string_view)>& write) {
-  c10::Dict<std::string, at::Tensor> dict;
+  const c10::Dict<std::string, at::Tensor> dict;
   for (const auto& [name, tensor] : tensors) {
     dict.insert(name, tensor);
   }

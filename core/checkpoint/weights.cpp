@@ -14,11 +14,16 @@ std::optional<Checkpoint> checkpoint_around(const fs::path& file) {
   if (folder.filename() == "state") {
     folder = folder.parent_path();
   }
-  // Other tools write a manifest.json too, and a damaged one must not lock its weights away.
+  // Other tools write a manifest.json too.
+  if (!fs::exists(folder / kManifestFile) || !fs::exists(folder / kConfigFile) ||
+      !fs::exists(folder / "state")) {
+    return std::nullopt;
+  }
   try {
     return Checkpoint(folder);
-  } catch (const Error&) {
-    return std::nullopt;
+  } catch (const Error& error) {
+    fail("{}\nto use {} unchecked, copy it out of that folder", error.what(),
+         file.filename().string());
   }
 }
 
@@ -37,16 +42,21 @@ std::vector<StateDict> parse_weights(std::string_view bytes) {
 
 }  // namespace
 
-std::vector<StateDict> read_weights(const fs::path& path) {
+fs::path weights_file(const fs::path& path) {
   if (std::error_code ignored; fs::is_directory(path, ignored)) {
     for (const fs::path& folder : {path, path / "latest", path / "checkpoints/latest"}) {
       if (fs::exists(folder / kWeightsFile)) {
-        return read_weights(folder / kWeightsFile);
+        return folder / kWeightsFile;
       }
     }
     fail("{} holds no {}; name a checkpoint, a run folder or a file of weights", path.string(),
          kWeightsFile);
   }
+  return path;
+}
+
+std::vector<StateDict> read_weights(const fs::path& source) {
+  const fs::path path = weights_file(source);
   const MappedFile file(path);
   if (const auto checkpoint = checkpoint_around(path)) {
     const std::string name = fs::canonical(path).lexically_relative(checkpoint->folder()).string();

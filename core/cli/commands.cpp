@@ -1,5 +1,8 @@
 #include "core/cli/commands.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <csignal>
 #include <iostream>
 
@@ -58,7 +61,8 @@ int dispatch(const Options& options) {
   } else if (!options.export_from.empty()) {
     const auto count =
         static_cast<std::int64_t>(export_weights(options.export_from, options.output));
-    print(fmt::format("wrote {} to {}\n", counted(count, "tensor"), options.output));
+    print(fmt::format("wrote {} of {} to {}\n", counted(count, "tensor"),
+                      weights_file(options.export_from).string(), options.output));
   } else if (options.configuration.empty()) {
     fail("nothing to do: name a config with -C FILE\nsee: trainer --help");
   } else if (options.print_config) {
@@ -73,6 +77,12 @@ int dispatch(const Options& options) {
 }  // namespace
 
 int run_command_line(int argc, const char* const* argv) {
+  // The first file opened would otherwise take a closed stream's number, and get its messages.
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    if (::fcntl(stream, F_GETFD) < 0) {
+      ::open("/dev/null", O_RDWR);
+    }
+  }
   // As signals, a closed pipe and a file-size limit would end a run without a word.
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));

@@ -16,6 +16,11 @@
 namespace trainer::core {
 namespace {
 
+void print_to_stderr(const std::string& text) {
+  // A rank that was killed may have left its progress bar on the line.
+  std::cerr << (::isatty(STDERR_FILENO) == 1 ? "\r\x1b[K" : "") + text << std::flush;
+}
+
 /// A path from the command line, which the shell has already expanded.
 Value literal_path(const std::string& path, const char* flag) {
   std::string escaped;
@@ -46,7 +51,6 @@ void turn_off(Value& config, const char* key) {
 /// Flags go into the config, so that the run folder's copy of it runs again without them.
 void apply_flags(Value& config, const Options& options) {
   if (!options.plugin_paths.empty()) {
-    plugin_folders({options.plugin_paths.begin(), options.plugin_paths.end()});
     Value folders;
     detail::make_list(folders);
     for (const std::string& folder : options.plugin_paths) {
@@ -102,6 +106,9 @@ Task make_task(const Options& options) {
     return task;
   }
   RunFolder folder{options.output};
+  if (!folder.exists() && options.resume) {
+    folder = RunFolder::around(options.configuration);
+  }
   if (!folder.exists()) {
     folder.root = read_meta(task.config).save_dir / fs::path(options.configuration).stem();
   }
@@ -113,6 +120,11 @@ Task make_task(const Options& options) {
     task.mode = Mode::kDryRun;
   } else if (options.only_validation) {
     task.mode = Mode::kValidate;
+    if (options.preloaded.empty() && !options.resume &&
+        read_meta(task.config).preloaded_model_path) {
+      print_to_stderr(
+          "warning: scoring the weights that the config starts from; for a run's own, add -R\n");
+    }
   }
   // Scoring keeps its results only where it is told to, and never among those of a training run.
   if (task.mode == Mode::kTrain ||
@@ -132,14 +144,13 @@ JobResult check(const Task& task) {
 }
 
 JobResult run_ranks(const Task& task) {
+  // One file can take any time to predict.
+  const bool predicts = task.mode == Mode::kPredict;
   Rendezvous rendezvous = task.world_size > 1 ? open_rendezvous() : Rendezvous{};
-  return run_job({.world_size = task.world_size, .timeout = read_meta(task.config).timeout},
+  return run_job({.world_size = task.world_size,
+                  .timeout = predicts ? std::nullopt : read_meta(task.config).timeout,
+                  .name_ranks = !predicts},
                  [&](int rank) { return run_rank(task, rank, std::move(rendezvous)); });
-}
-
-void print_to_stderr(const std::string& text) {
-  // A rank that was killed may have left its progress bar on the line.
-  std::cerr << (::isatty(STDERR_FILENO) == 1 ? "\r\x1b[K" : "") + text << std::flush;
 }
 
 /// Rank 0 records every ending but those that it does not live to see.
@@ -192,7 +203,8 @@ int launch(const Options& options) {
     } else {
       return report(result);
     }
-    if (task.mode == Mode::kTrain && fs::exists(task.output.checkpoints())) {
+    if (task.mode == Mode::kTrain &&
+        (fs::exists(task.output.checkpoints()) || fs::exists(task.output.saved_marker()))) {
       task.resume_from = task.output;
     }
   }

@@ -1,9 +1,11 @@
 #include "core/cli/options.h"
 
 #include <CLI/CLI.hpp>
+#include <filesystem>
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/config/paths.h"
 
 namespace trainer::core {
 namespace {
@@ -44,7 +46,7 @@ void declare(CLI::App& app, Options& options) {
       text("--predict", options.predict)->needs(config, preloaded, output),
       app.add_flag("--list-plugins", options.list_plugins),
       text("--describe", options.describe),
-      text("--export", options.export_from)->needs(output)};
+      text("--export", options.export_from)->excludes(config, preloaded)};
   for (std::size_t later = 0; later < commands.size(); ++later) {
     for (std::size_t earlier = 0; earlier < later; ++earlier) {
       commands[later]->excludes(commands[earlier]);
@@ -70,6 +72,20 @@ void declare(CLI::App& app, Options& options) {
   fail("unexpected argument \"{}\"{}\nsee: trainer --help", argument, hint);
 }
 
+/// The shell leaves the ~ of --flag=~/path alone, and a folder called "~" is a trap.
+void expand_homes(Options& options) {
+  std::vector paths = {&options.configuration, &options.output, &options.preloaded,
+                       &options.predict, &options.export_from};
+  for (std::string& folder : options.plugin_paths) {
+    paths.push_back(&folder);
+  }
+  for (std::string* path : paths) {
+    if (*path == "~" || path->starts_with("~/")) {
+      path->replace(0, 1, expand_path("~"));
+    }
+  }
+}
+
 }  // namespace
 
 Options parse_options(int argc, const char* const* argv) {
@@ -90,6 +106,15 @@ Options parse_options(int argc, const char* const* argv) {
   }
   if (options.backend != "gloo") {
     fail("-d {}: the only distributed backend of this build is gloo", options.backend);
+  }
+  expand_homes(options);
+  for (const std::string& folder : options.plugin_paths) {
+    if (std::error_code ignored; !std::filesystem::is_directory(folder, ignored)) {
+      fail("--plugin-path {} is not a folder; name the folder that holds the .so files", folder);
+    }
+  }
+  if (!options.export_from.empty() && options.output.empty()) {
+    fail("--export needs -o FILE, ending in .safetensors or .pt");
   }
   return options;
 }

@@ -13,10 +13,14 @@ struct Place {
   /// Inside a component's arguments: its own path, and that of its table.
   std::string component = {};
   std::string component_table = {};
+  /// Where the component was chosen.
+  Origin chosen = {};
 
   Place child(std::string_view key) const {
-    return {
-        .path = join_path(path, key), .component = component, .component_table = component_table};
+    return {.path = join_path(path, key),
+            .component = component,
+            .component_table = component_table,
+            .chosen = chosen};
   }
 };
 
@@ -44,24 +48,35 @@ void set_origins(Value& value, const Origin& origin) {
   }
 }
 
+Value none() {
+  Value value;
+  detail::write(value, false);
+  return value;
+}
+
+/// A table with only `inherit = false` in it.
+bool emptied(const Value& value) { return value.dropped_inherited && value.items.empty(); }
+
 class Checker {
  public:
   Checker(const FindComponent& find_component, std::vector<std::string> unused)
       : find_component_(&find_component), unused_(std::move(unused)) {}
 
   Value check(const Field& field, const Value& given, const Place& place) {
-    const bool emptied = field.type == Type::kComponent && given.is_table() && given.items.empty();
-    if (field.optional && (detail::is_none(given) || emptied)) {
-      Value none;
-      detail::write(none, false);
-      return none;
+    if (field.optional &&
+        (detail::is_none(given) || (field.type == Type::kComponent && emptied(given)))) {
+      return none();
     }
     try {
+      if (field.type == Type::kTable || field.type == Type::kNamed ||
+          field.type == Type::kComponent) {
+        expect_table(field, given);
+      }
       switch (field.type) {
         case Type::kList: return check_list(field, given, place);
-        case Type::kTable: return check_table(field, expect_table(field, given), place);
-        case Type::kNamed: return check_named(field, expect_table(field, given), place);
-        case Type::kComponent: return check_component(field, expect_table(field, given), place);
+        case Type::kTable: return check_table(field, given, place);
+        case Type::kNamed: return check_named(field, given, place);
+        case Type::kComponent: return check_component(field, given, place);
         default:
           return check_scalar(field, given,
                               std::ranges::count(unused_, split(place.path, '.').front()) == 0);
@@ -83,12 +98,11 @@ class Checker {
     }
   }
 
-  static const Value& expect_table(const Field& field, const Value& given) {
+  static void expect_table(const Field& field, const Value& given) {
     if (!given.is_table()) {
       fail_type(field, field.type == Type::kComponent ? "a table with path and args" : "a table",
                 given);
     }
-    return given;
   }
 
   Value check_list(const Field& field, const Value& given, const Place& place) {
@@ -114,7 +128,7 @@ class Checker {
     Value table;
     table.origin = given.origin;
     for (const Value& item : given.items) {
-      const bool removed = detail::is_none(item) || (item.is_table() && item.items.empty());
+      const bool removed = detail::is_none(item) || emptied(item);
       if (element.type != Type::kComponent || !removed) {
         table.set(item.key, check(element, item, place.child(item.key)));
       }
@@ -150,6 +164,9 @@ class Checker {
              fmt::format("{} is missing ({})\n{}", inner.path, type_name(field), field.help));
       return {};
     }
+    if (field.type == Type::kComponent) {
+      return none();
+    }
     // A table's own fields have its defaults, and know which of them are required.
     const bool from_fields = field.type == Type::kTable && field.fallback.is_table();
     Value fallback = from_fields ? Value{} : field.fallback;
@@ -176,9 +193,16 @@ class Checker {
           known.push_back(field.name);
         }
       }
+      if (nearest(item.key, {"inherit"})) {
+        known.emplace_back("inherit");
+      }
       problem += suggest(item.key, known);
     }
-    if (item.origin.inherited && !place.path.empty()) {
+    if (!place.component.empty() && place.chosen.line == 0 && item.origin.line > 0 &&
+        item.origin.layer < place.chosen.layer) {
+      problem += fmt::format("\nto drop the arguments from the files, add --set {}.inherit=false",
+                             place.component_table);
+    } else if (item.origin.inherited && !place.path.empty()) {
       problem += fmt::format(
           "\nit is inherited from {}; to drop what was inherited, put inherit = false under [{}]",
           item.origin.source, place.component.empty() ? place.path : place.component_table);
@@ -229,7 +253,8 @@ class Checker {
       table.set("args", check(definition->args, args,
                               {.path = join_path(place.path, "args"),
                                .component = definition->path,
-                               .component_table = place.path}));
+                               .component_table = place.path,
+                               .chosen = given.find("path")->origin}));
     }
     for (const Field& child : field.children) {
       table.set(child.name, check_member(child, given, place));
@@ -250,8 +275,12 @@ void graft(Field& schema, const Field& section) {
         found == table->children.end() ? &detail::add_field(*table, name, section.help) : &*found;
   }
   for (const Field& field : section.children) {
-    if (find_field(*table, field.name) == nullptr) {
+    const Field* known = find_field(*table, field.name);
+    if (known == nullptr) {
       table->children.push_back(field);
+    } else if (type_name(*known) != type_name(field) || known->optional != field.optional) {
+      fail("{}.{} is declared both as {} and as {}, so those components cannot be used together",
+           section.name, field.name, type_name(*known), type_name(field));
     }
   }
 }

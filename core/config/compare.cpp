@@ -3,14 +3,13 @@
 #include <fmt/format.h>
 #include <fnmatch.h>
 
-#include <initializer_list>
-
 namespace trainer::core {
 namespace {
 
-bool matches(const std::string& path, std::initializer_list<const char*> patterns) {
-  return std::ranges::any_of(
-      patterns, [&](const char* pattern) { return ::fnmatch(pattern, path.c_str(), 0) == 0; });
+bool matches(const std::string& path, const std::vector<std::string>& patterns) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return ::fnmatch(pattern.c_str(), path.c_str(), 0) == 0;
+  });
 }
 
 bool holds_paths(const Value& value) {
@@ -44,11 +43,16 @@ void compare(const Value* saved, const Value* current, const std::string& path,
                      "train_dataset.path", "train_dataset.dataloader.shuffle", "meta.seed"});
   (defines_run ? changes.refused : changes.allowed)
       .push_back(fmt::format("{} was {}, and is now {}", path, before, now));
-  changes.reopens_run |=
-      matches(path, {"trainer.train.epochs", "trainer.train.max_steps", "callbacks.*"});
+  if (in_both ? !holds_paths(*current) : (saved != nullptr ? saved : current)->is_table()) {
+    changes.keys.push_back(path);
+  }
 }
 
 }  // namespace
+
+bool ConfigChanges::touch(const std::vector<std::string>& patterns) const {
+  return std::ranges::any_of(keys, [&](const std::string& key) { return matches(key, patterns); });
+}
 
 ConfigChanges compare_configs(const Value& saved, const Value& current) {
   ConfigChanges changes;

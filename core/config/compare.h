@@ -12,8 +12,11 @@ struct ConfigChanges {
   /// With these, the checkpoint would not be of this run.
   std::vector<std::string> refused;
   std::vector<std::string> allowed;
-  /// The run's length or its callbacks changed, so an early stop no longer stands.
-  bool reopens_run = false;
+  /// The keys whose values changed, without paths of files, which may only have moved.
+  std::vector<std::string> keys;
+
+  /// Whether one of `keys` matches one of these shell-style patterns.
+  bool touch(const std::vector<std::string>& patterns) const;
 };
 
 /// Both configs are resolved ones.

@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <set>
+
 #include "core/base/error.h"
 #include "core/config/parse.h"
 #include "core/config/paths.h"
@@ -11,10 +13,11 @@ namespace {
 
 constexpr std::string_view kInherit = "inherit";
 
-void mark_inherited(Value& value) {
-  value.origin.inherited = true;
+void mark_layer(Value& value, int layer, bool inherited) {
+  value.origin.layer = layer;
+  value.origin.inherited = inherited;
   for (Value& item : value.items) {
-    mark_inherited(item);
+    mark_layer(item, layer, inherited);
   }
 }
 
@@ -38,7 +41,11 @@ void combine(Value& all, const Value& one) {
     if (existing != nullptr && existing->is_table() && !replaces) {
       combine(*existing, item);
     } else {
-      all.set(item.key, item);
+      const bool was_removed = existing != nullptr && detail::is_none(*existing);
+      Value& added = all.set(item.key, item);
+      if (was_removed && added.is_table()) {
+        detail::write(added.set(std::string(kInherit), {}), false);
+      }
     }
   }
 }
@@ -55,11 +62,15 @@ fs::path locate_parent(const Value& name, const fs::path& child) {
     fail("{}: {}", to_string(name.origin), error.what());
   }
   const fs::path beside = child.parent_path() / parent;
-  for (const fs::path& candidate : {beside, parent}) {
-    std::error_code ignored;
-    if (fs::exists(candidate, ignored)) {
+  std::error_code ignored;
+  const fs::path beside_target = fs::canonical(child, ignored).parent_path() / parent;
+  for (const fs::path& candidate : {beside, beside_target, parent}) {
+    if (fs::exists(candidate, ignored) && !fs::equivalent(candidate, child, ignored)) {
       return candidate;
     }
+  }
+  if (fs::exists(beside, ignored)) {
+    return beside;  // The file names itself, which is then reported as a cycle.
   }
   fail(
       "{}: cannot find \"{}\" to inherit from\nit is looked for beside this file, as {}, then in "
@@ -78,21 +89,26 @@ class Loader {
            file.string(), kMaxInheritedFiles, kMaxConfigBytes >> 20U);
     }
     Value layer = parse_toml(text, display_name(file));
-    if (!chain_.empty()) {
-      mark_inherited(layer);
-    }
     if (const Value* parents = layer.find(kInherit)) {
       chain_.push_back(file);
       apply_parents(*parents, file);
       chain_.pop_back();
       layer.erase(kInherit);
     }
+    applied_.insert(identity(file));
+    mark_layer(layer, static_cast<int>(applied_.size()), !chain_.empty());
     merge(merged_, layer);
   }
 
   Value take() { return std::move(merged_); }
 
  private:
+  static fs::path identity(const fs::path& file) {
+    std::error_code ignored;
+    const fs::path real = fs::canonical(file, ignored);
+    return real.empty() ? file : real;
+  }
+
   /// Without the "train/../" of inheritance, unless a link makes that another file.
   static std::string display_name(const fs::path& file) {
     std::error_code ignored;
@@ -108,7 +124,10 @@ class Loader {
          parents.is == Value::Is::kList ? parents.items : std::vector{parents}) {
       const fs::path parent = locate_parent(name, child);
       refuse_cycle(parent, name.origin);
-      apply(parent);
+      // Applied again, a shared ancestor would undo what an earlier parent has changed.
+      if (!applied_.contains(identity(parent))) {
+        apply(parent);
+      }
     }
   }
 
@@ -128,6 +147,7 @@ class Loader {
 
   Value merged_;
   std::vector<fs::path> chain_;
+  std::set<fs::path> applied_;
   int files_ = 0;
   std::size_t bytes_ = 0;
 };
@@ -137,6 +157,7 @@ class Loader {
 void merge(Value& base, const Value& layer) {
   if (drops_inherited(layer)) {
     base.items.clear();
+    base.dropped_inherited = true;
   }
   base.origin = layer.origin;
   for (const Value& item : layer.items) {
@@ -162,8 +183,10 @@ Value load_config(const fs::path& file, const std::vector<std::string>& override
 
   Value flags;
   flags.origin = config.origin;
-  for (const std::string& assignment : overrides) {
-    combine(flags, parse_override(assignment));
+  for (int layer = config.origin.layer; const std::string& assignment : overrides) {
+    Value flag = parse_override(assignment);
+    mark_layer(flag, ++layer, false);
+    combine(flags, flag);
   }
   if (const Value* inherit = flags.find(kInherit)) {
     fail("{}: only a file can inherit; write one that lists both parents",

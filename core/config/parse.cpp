@@ -167,7 +167,8 @@ Value parse_override(const std::string& assignment) {
   auto root = key.find_first_of("\n#") == std::string::npos ? try_parse(key + " = 0", origin)
                                                             : std::nullopt;
   if (equals == std::string::npos || !root) {
-    fail("{}: expected KEY=VALUE, such as --set trainer.train.epochs=3", origin.source);
+    fail("{}: expected KEY=VALUE, such as --set trainer.train.epochs=3{}", origin.source,
+         key.ends_with(']') ? "; a list is set as a whole" : "");
   }
   Value* table = &*root;
   while (table->items.front().is_table()) {

@@ -60,6 +60,8 @@ std::string expand(std::string_view path, int depth) {
   if (path == "~" || path.starts_with("~/")) {
     result = required_variable("HOME");
     path.remove_prefix(1);
+  } else if (path.starts_with('~')) {
+    fail("~user is not supported; write that user's folder out, or ./~ for a plain ~");
   }
   while (!path.empty()) {
     std::size_t used = 1;

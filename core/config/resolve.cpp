@@ -24,15 +24,36 @@ void default_path(Value& component, const char* path) {
   }
 }
 
-/// An optimizer without a path is Adam, and may have its arguments beside `args`.
+/// Whether `value` was written after `other`, or is the only one of the two.
+bool overrides(const Value* value, const Value* other) {
+  return value != nullptr && (other == nullptr || value->origin.layer > other->origin.layer);
+}
+
+/// Takes `key` out of `table` if it is the short form of `long_form`, and returns it if it wins.
+/// With both in one file it stays, and the check refuses it.
+std::optional<Value> take_short_form(Value& table, const char* key, const Value* long_form) {
+  const Value* short_form = table.find(key);
+  std::optional<Value> winner;
+  if (overrides(short_form, long_form)) {
+    winner = *short_form;
+  }
+  if (winner || overrides(long_form, short_form)) {
+    table.erase(key);
+  }
+  return winner;
+}
+
+/// An optimizer without a path is Adam, and some arguments can stand beside `args`.
 void expand_optimizer(Value& optimizer) {
-  if (!optimizer.is_table() || optimizer.find("path") != nullptr) {
+  if (!optimizer.is_table() ||
+      (optimizer.dropped_inherited && optimizer.items.empty() && optimizer.key != "optimizer")) {
     return;
   }
   for (const char* key : {"lr", "beta1", "beta2"}) {
-    if (optimizer.find(key) != nullptr && table_in(optimizer, "args").is_table()) {
-      optimizer.find("args")->set(key, *optimizer.find(key));
-      optimizer.erase(key);
+    if (const Value& args = table_in(optimizer, "args"); args.is_table()) {
+      if (const auto value = take_short_form(optimizer, key, args.find(key))) {
+        table_in(optimizer, "args").set(key, *value);
+      }
     }
   }
   default_path(optimizer, "std.Adam");
@@ -41,19 +62,17 @@ void expand_optimizer(Value& optimizer) {
 /// Rewrites FullSubNet's short forms as `path` and `args`.
 void expand_short_forms(Value& config) {
   Value* loss = config.find("loss_function");
-  const Value* name = loss == nullptr ? nullptr : loss->find("name");
-  if (name != nullptr && name->is == Value::Is::kString && loss->find("path") == nullptr) {
-    loss->set("path", make_string("std." + name->text, name->origin));
-    loss->erase("name");
+  if (loss != nullptr && loss->is_table()) {
+    if (const auto name = take_short_form(*loss, "name", loss->find("path"))) {
+      loss->set("path", make_string("std." + name->text, name->origin));
+    }
   }
   Value* several = config.find("optimizers");
   if (several == nullptr || several->items.empty()) {
     expand_optimizer(table_in(config, "optimizer"));
   } else {
     for (Value& optimizer : several->items) {
-      if (!optimizer.items.empty()) {
-        expand_optimizer(optimizer);
-      }
+      expand_optimizer(optimizer);
     }
   }
   default_path(table_in(config, "trainer"), "std.Supervised");
@@ -157,18 +176,27 @@ class CrossChecker {
              "validation scores every sample, so it takes no drop_last; remove the line");
     }
     const std::string monitor = settings_->trainer.validation.monitor.value_or("loss");
-    if (monitor.starts_with("loss")) {
+    const Value* direction = find_path(*merged_, "trainer.validation.save_max_metric_score");
+    if (monitor == "loss" || monitor.starts_with("loss/")) {
+      if (settings_->trainer.validation.save_max_metric_score &&
+          overrides(find_path(*merged_, "trainer.validation.monitor"), direction)) {
+        report("trainer.validation.monitor",
+               fmt::format("{} says that higher is better, which would keep the worst loss\nset "
+                           "trainer.validation.save_max_metric_score to false too",
+                           to_string(direction->origin)));
+      }
       return;
     }
     // A trainer can have scores of its own, so only a near miss of a metric's name is surely wrong.
     const std::string name = monitor.substr(0, monitor.find('/'));
-    const auto near = nearest(name, names_of(settings_->metrics));
+    std::vector<std::string> known = names_of(settings_->metrics);
+    known.emplace_back("loss");
+    const auto near = nearest(name, known);
     if (near && name.find(*near) == std::string::npos && near->find(name) == std::string::npos) {
-      report(
-          "trainer.validation.monitor",
-          fmt::format("there is no metric \"{}\" to monitor; did you mean \"{}\"?", name, *near));
+      report("trainer.validation.monitor",
+             fmt::format(R"(there is no metric "{}" to monitor; did you mean "{}"?)", name, *near));
     }
-    if (find_path(*merged_, "trainer.validation.save_max_metric_score") == nullptr) {
+    if (direction == nullptr) {
       report("trainer.validation.monitor",
              fmt::format("is a higher \"{}\" better? Say so with save_max_metric_score = true or "
                          "false beside monitor",
@@ -211,6 +239,16 @@ Config resolve_config(Value merged, const FindComponent& find_component,
   CrossChecker(merged, config.settings, checked.errors).check();
   if (!checked.errors.empty()) {
     throw Error(checked.errors);
+  }
+  for (const std::string table : {"train_dataset.dataloader.", "validation_dataset.dataloader."}) {
+    const Value* each = find_path(merged, table + "batch_size");
+    const Value* global = find_path(merged, table + "global_batch_size");
+    if (global != nullptr && !detail::is_none(*global) && overrides(each, global)) {
+      config.warnings.push_back(
+          fmt::format("{}: batch_size has no effect, since {} sets global_batch_size; change that "
+                      "key, or set it to false",
+                      to_string(each->origin), to_string(global->origin)));
+    }
   }
   return config;
 }

@@ -13,6 +13,7 @@ struct Config {
   /// With defaults filled in and paths made absolute: written out, it runs again as it is.
   std::shared_ptr<const Value> resolved;
   Settings settings;
+  std::vector<std::string> warnings;
 };
 
 /// `[meta]` alone, which is needed before any plugin is looked for. Keys with mistakes keep their

@@ -63,6 +63,9 @@ Value check_path(const Field& field, const Value& given, bool look_for_files) {
   try {
     value.text = expand_path(value.text);
   } catch (const Error& error) {
+    if (!look_for_files) {
+      return value;
+    }
     fail("cannot be expanded: {}", error.what());
   }
   if (value.text.empty() && (field.required || field.existing)) {
@@ -88,7 +91,8 @@ void fail_type(const Field& field, std::string_view expected, const Value& given
   if (given.is_table() || given.is == Is::kList) {
     found = given.is_table() ? "a table" : "a list";
   } else if (given.is == Is::kString) {
-    found = "the string " + found;
+    found = "the string " + found +
+            (given.text.find(',') == std::string::npos ? "" : "; a list needs [brackets]");
   }
   fail("must be {}{}, not {}", expected, field.optional ? " or false" : "", found);
 }

@@ -38,7 +38,7 @@ void MetaSettings::describe(Args<MetaSettings>& args) {
   args.field("keep_reproducibility", &S::keep_reproducibility, "Only deterministic kernels.");
   args.field("cudnn_enable", &S::cudnn_enable, "Use cuDNN on a GPU.");
   args.field("channels_last", &S::channels_last, "The faster layout for 2-D convolutions.");
-  args.field("plugin_path", &S::plugin_path, "Folders with plugins.").existing();
+  args.field("plugin_path", &S::plugin_path, "Folders with plugins.");
   args.field("timeout", &S::timeout, "Seconds without progress before a rank counts as stuck.")
       .above(0)
       .max(1e7);

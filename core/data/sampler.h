@@ -8,7 +8,14 @@
 namespace trainer::core {
 
 /// Keys that keep a run's streams of random numbers apart.
-enum class Stream : std::uint8_t { kOrder, kTrainSample, kValidationSample, kModel };
+enum class Stream : std::uint8_t {
+  kOrder,
+  kTrainSample,
+  kValidationSample,
+  kStep,
+  kValidation,
+  kEpochStart
+};
 
 inline Random random_for(std::uint64_t seed, Stream stream, std::int64_t first,
                          std::int64_t second) {

@@ -229,7 +229,7 @@ class Job {
     // A long gap means that this process was suspended too, which is no fault of the ranks.
     const Seconds gap = std::min<Seconds>(Clock::now() - checked_at_, Seconds(0.5));
     checked_at_ = Clock::now();
-    idle_ = ticks == ticks_ && training() ? idle_ + gap : Seconds(0);
+    idle_ = ticks == ticks_ && !ranks_.front().status->preparing ? idle_ + gap : Seconds(0);
     ticks_ = ticks;
     if (!options_.timeout || idle_.count() < *options_.timeout) {
       return std::nullopt;
@@ -245,8 +245,7 @@ class Job {
       stuck.emplace_back("all ranks are stuck waiting for each other");
     }
     return failure(
-        fmt::format("{}: no progress for {} s\nif a step can take that long, raise "
-                    "meta.timeout",
+        fmt::format("{}: no progress for {} s\nif that is to be expected, raise meta.timeout",
                     fmt::join(stuck, "; "), *options_.timeout));
   }
 

@@ -21,7 +21,7 @@ struct JobResult {
 
 struct JobOptions {
   int world_size = 1;
-  /// Seconds without progress, once training has begun, after which the job counts as stuck.
+  /// Seconds without progress after which the job counts as stuck.
   std::optional<double> timeout = {};
   /// Whether errors say which rank they come from.
   bool name_ranks = true;

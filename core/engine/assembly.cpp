@@ -140,10 +140,12 @@ Part& Assembly::create(const Value& config, std::optional<NamedTensors> own_para
   Part& part = declare(config);
   part.context =
       std::make_unique<ComponentContext>(*run_, *this, part.label, std::move(own_parameters));
-  const Context context(*part.context);
+  const Context& context = part.context->handle();
   if (part.definition->prepare != nullptr) {
     if (run_->group.is_main()) {
+      own_status().preparing = true;
       guarded(part.label, [&] { part.definition->prepare(part.args, context); });
+      own_status().preparing = false;
     }
     run_->group.barrier();
     run_->runtime.seed(run_->seed());
@@ -156,6 +158,7 @@ Part& Assembly::create(const Value& config, std::optional<NamedTensors> own_para
       subscriber->subscribe(events);
     }
   });
+  ++own_status().ticks;
   return part;
 }
 
@@ -208,6 +211,9 @@ void Assembly::make_models() {
 
 void Assembly::make_updaters() {
   const Settings& settings = run_->settings();
+  for (const auto& entry : models.trainable()) {
+    known_trainable_.insert(entry.first);
+  }
   Labelled<Scheduler> common;
   if (settings.scheduler) {
     common = make<Scheduler>(*settings.scheduler->config);
@@ -229,6 +235,16 @@ void Assembly::make_updaters() {
         parameters,
         slot.clip_grad_norm_value ? slot.clip_grad_norm_value
                                   : settings.trainer.train.clip_grad_norm_value);
+  }
+}
+
+void Assembly::warn_of_unfrozen() {
+  for (const auto& entry : models.trainable()) {
+    if (known_trainable_.insert(entry.first).second) {
+      run_->log.warn_once(entry.first +
+                          " is not being trained, since it was frozen when its optimizer was made; "
+                          "freeze it in the kStart event instead");
+    }
   }
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "core/engine/models.h"
 #include "core/engine/updater.h"
@@ -34,6 +35,9 @@ class Assembly : private detail::LossHost {
 
   /// Runs the handlers of an event.
   void fire(Event event);
+
+  /// Optimizers got their parameters at the start, so one that was frozen then is never trained.
+  void warn_of_unfrozen();
 
   /// Looks a component up and gathers its arguments, without making it.
   Part& declare(const Value& config);
@@ -69,6 +73,7 @@ class Assembly : private detail::LossHost {
 
   Run* run_;
   std::list<Part> parts_;
+  std::set<std::string> known_trainable_;
   Labelled<Loss> loss_;
   std::map<Event, std::vector<Handler>> handlers_;
 };

@@ -39,7 +39,7 @@ void ComponentContext::request_stop(std::string_view reason) {
 }
 
 void ComponentContext::log_scalar(std::string_view name, double value) {
-  run_->unlogged.add(std::string(name), value, 1);
+  (run_->is_scoring ? run_->scoring : run_->unlogged).add(std::string(name), value, 1);
 }
 
 // Rank 0 encodes even when nothing is kept, so that a dry run shows a wrong shape.

@@ -13,6 +13,9 @@ class ComponentContext : public detail::ContextHost {
   ComponentContext(Run& run, Assembly& assembly, std::string label,
                    std::optional<NamedTensors> own_parameters);
 
+  /// It lives as long as the component, which may keep a reference to it.
+  const Context& handle() const { return handle_; }
+
   const detail::RunFacts& facts() const override { return facts_; }
   void info(std::string_view message) override;
   void warn(std::string_view message) override;
@@ -31,6 +34,8 @@ class ComponentContext : public detail::ContextHost {
   const Scores& scores() const override { return run_->scores; }
   std::optional<double> monitored_score() const override;
   bool higher_is_better() const override { return run_->higher_is_better(); }
+  bool validation_was_scheduled() const override { return run_->validation_was_scheduled; }
+  bool monitor_changed() const override { return run_->monitor_changed; }
   void request_stop(std::string_view reason) override;
 
   void log_scalar(std::string_view name, double value) override;
@@ -43,6 +48,7 @@ class ComponentContext : public detail::ContextHost {
   std::string label_;
   std::optional<NamedTensors> own_parameters_;
   detail::RunFacts facts_;
+  Context handle_{*this};
 };
 
 }  // namespace trainer::core

@@ -8,8 +8,8 @@ namespace {
 
 class Scorer : public detail::EvalStepHost {
  public:
-  explicit Scorer(const Assembly& assembly)
-      : assembly_(&assembly), metric_sums_(assembly.metrics.size()) {}
+  Scorer(const Assembly& assembly, SumTable& sums)
+      : assembly_(&assembly), sums_(&sums), metric_sums_(assembly.metrics.size()) {}
 
   void run_step(const MicroBatch& part) {
     part_ = &part;
@@ -18,7 +18,7 @@ class Scorer : public detail::EvalStepHost {
   }
 
   Scores merged(const Group& group) const {
-    Scores scores = means_of(sums_.merged(group));
+    Scores scores = means_of(sums_->merged(group));
     for (std::size_t index = 0; const auto& entry : assembly_->metrics) {
       const Labelled<Metric>& metric = entry.second;
       const Scores means = means_of(metric_sums_[index++].merged(group));
@@ -30,14 +30,13 @@ class Scorer : public detail::EvalStepHost {
     return scores;
   }
 
- private:
   const Batch& batch() const override { return part_->batch; }
-  detail::SumsHost& sums() override { return sums_; }
+  detail::SumsHost& sums() override { return *sums_; }
 
   void add_loss(const LossValue& given) override {
     const LossValue loss = normalized(given, std::ssize(part_->indices));
-    sums_.add("loss", loss.mean.to(at::kDouble) * loss.weight, loss.weight);
-    add_terms(sums_, "loss", loss);
+    sums_->add("loss", loss.mean.to(at::kDouble) * loss.weight, loss.weight);
+    add_terms(*sums_, "loss", loss);
   }
 
   void score(const Batch& output) override {
@@ -47,9 +46,10 @@ class Scorer : public detail::EvalStepHost {
     }
   }
 
+ private:
   const Assembly* assembly_;
   const MicroBatch* part_ = nullptr;
-  SumTable sums_;
+  SumTable* sums_;
   std::vector<SumTable> metric_sums_;
 };
 
@@ -66,11 +66,14 @@ std::string Evaluation::to_string() const {
 std::optional<Evaluation> evaluate(Run& run, Assembly& assembly, std::int64_t max_batches) {
   // Each rank has gathered its own BatchNorm statistics, and rank 0's are the ones that are saved.
   run.group.broadcast(values_of(assembly.models.buffers()));
-  run.runtime.seed(random_for(run.seed(), Stream::kModel, -1, run.group.rank()).bits());
+  // The same draws in every validation, so that its scores compare.
+  run.runtime.seed(random_for(run.seed(), Stream::kValidation, 0, run.group.rank()).bits());
   const Evaluating evaluating(assembly.models);
   assembly.fire(Event::kValidationStart);
 
-  Scorer scorer(assembly);
+  run.scoring.clear();
+  run.is_scoring = true;
+  Scorer scorer(assembly, run.scoring);
   Loader loader(assembly.validation.value(), /*epoch=*/0, /*offset=*/0);
   const std::int64_t batches = std::min(loader.remaining(), max_batches);
   std::int64_t done = 0;
@@ -86,6 +89,7 @@ std::optional<Evaluation> evaluate(Run& run, Assembly& assembly, std::int64_t ma
       samples += std::ssize(part.indices);
     }
   }
+  run.is_scoring = false;
   run.log.console().set_status("");
   assembly.fire(Event::kValidationEnd);
 

@@ -46,20 +46,28 @@ class Loop {
   }
   bool epoch_ended() const { return position_->offset == 0; }
 
-  /// By steps, by epochs, or because it is the last step.
-  bool due(const std::optional<std::int64_t>& steps,
-           const std::optional<std::int64_t>& epochs) const {
-    return finished() || every(steps, position_->step) ||
-           (epoch_ended() && every(epochs, position_->epoch));
+  bool scheduled(const std::optional<std::int64_t>& steps,
+                 const std::optional<std::int64_t>& epochs) const {
+    return every(steps, position_->step) || (epoch_ended() && every(epochs, position_->epoch));
+  }
+
+  bool save_scheduled() const {
+    return scheduled(settings_->train.save_checkpoint_steps,
+                     settings_->train.save_checkpoint_interval);
+  }
+
+  bool validation_scheduled() const {
+    return scheduled(settings_->validation.validation_steps,
+                     settings_->validation.validation_interval);
   }
 
   bool validation_due() const {
-    return assembly_->validation && !position_->validated &&
-           due(settings_->validation.validation_steps, settings_->validation.validation_interval);
+    return assembly_->validation && !position_->validated && (finished() || validation_scheduled());
   }
 
   void train_epoch() {
     if (position_->offset == 0) {
+      run_->reseed(Stream::kEpochStart);
       assembly_->fire(Event::kEpochStart);
     }
     Loader loader(assembly_->training.value(), position_->epoch, position_->offset);
@@ -67,8 +75,10 @@ class Loop {
       train_step(loader);
       if (epoch_ended()) {
         assembly_->fire(Event::kEpochEnd);
+        assembly_->warn_of_unfrozen();
       }
-      if (stepper_.take_attention() || epoch_ended()) {
+      // A checkpoint must not miss a request that was still on its way.
+      if (stepper_.take_attention() || epoch_ended() || save_scheduled()) {
         hear_requests();
       }
       conclude_step();
@@ -90,17 +100,22 @@ class Loop {
 
   /// Logs, validates and saves, where each is due.
   void conclude_step() {
-    if (due(settings_->train.log_interval, 1) || validation_due()) {
+    if (finished() || scheduled(settings_->train.log_interval, 1) || validation_due()) {
       stepper_.settle();
       reporter_.log_training();
     }
     if (validation_due() && signal_ == 0) {
+      // A fault in validation shows at its first run, and must not cost the training before it.
+      if (!std::exchange(has_validated_, true) || finished()) {
+        save();
+        saver_.wait();
+      }
       validate();
       hear_requests();
     }
     const bool is_best = run_->best && run_->best->step == position_->step;
-    if (std::exchange(save_requested_, false) || signal_ != 0 || is_best ||
-        due(settings_->train.save_checkpoint_steps, settings_->train.save_checkpoint_interval)) {
+    if (std::exchange(save_requested_, false) || signal_ != 0 || is_best || finished() ||
+        save_scheduled()) {
       save();
     }
   }
@@ -129,16 +144,12 @@ class Loop {
       return;
     }
     run_->scores = evaluation->scores;
+    run_->validation_was_scheduled = validation_scheduled();
     const std::string monitor = run_->monitor();
     if (run_->scores.contains(monitor)) {
       update_best(monitor, run_->scores.at(monitor));
     } else if (run_->needs_monitor()) {
-      // The steps so far are good, so they are kept for a resume with the right name.
-      save();
-      saver_.wait();
-      run_->group.barrier();
-      throw SharedError(run_->missing_monitor() +
-                        "\nthe run was saved; correct the key, and resume with -R");
+      throw SharedError(run_->missing_monitor() + "\ncorrect the key, and resume with -R");
     }
     position_->validated = true;
     reporter_.log_validation(*evaluation);
@@ -181,6 +192,7 @@ class Loop {
   Reporter reporter_;
   int signal_ = 0;
   bool save_requested_ = false;
+  bool has_validated_ = false;
 };
 
 }  // namespace
@@ -200,12 +212,16 @@ void plan_steps(Run& run, const Sampler& sampler) {
   run.steps_per_epoch = steps_from(0);
   constexpr std::int64_t kEndless = std::int64_t{1} << 60U;
   run.total_steps = std::min(settings.max_steps.value_or(kEndless), kEndless);
+  run.planned_steps = run.total_steps;
   if (settings.epochs || !settings.max_steps) {
     const std::int64_t later_epochs =
         std::min(settings.epochs.value_or(1) - position.epoch - 1, kEndless / run.steps_per_epoch);
     const std::int64_t left =
         later_epochs < 0 ? 0 : steps_from(position.offset) + (later_epochs * run.steps_per_epoch);
-    run.total_steps = std::min(run.total_steps, position.step + left);
+    if (position.step + left <= run.total_steps) {
+      run.total_steps = position.step + left;
+      run.planned_steps = (position.epoch + 1 + later_epochs) * run.steps_per_epoch;
+    }
   }
 }
 

@@ -4,7 +4,7 @@
 
 namespace trainer::core {
 
-/// Sets the run's `steps_per_epoch` and `total_steps`, from its position and its config.
+/// Sets the run's counts of steps, from its position and its config.
 void plan_steps(Run& run, const Sampler& sampler);
 
 /// Trains from the run's position to its end, and returns the exit status.

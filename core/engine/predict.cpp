@@ -66,13 +66,13 @@ class FileJob : public detail::PredictionHost {
     return !drafts_.empty();
   }
 
- private:
   const fs::path& input() const override { return input_; }
 
   fs::path output(std::string_view extension) override {
     const fs::path target = output_stem_.string() + std::string(extension);
     if (fs::exists(target)) {
-      fail("{} already exists; remove it, or choose another folder with -o", target.string());
+      fail("{} already exists, from an earlier run or from an input with the same stem",
+           target.string());
     }
     create_folder(target.parent_path());
     // The extension stays last, since some writers choose their format by it.
@@ -105,6 +105,7 @@ class FileJob : public detail::PredictionHost {
     return true;
   }
 
+ private:
   const Run* run_;
   const DatasetSlot* slot_;
   const Part* reader_;
@@ -131,7 +132,7 @@ std::map<fs::path, fs::path> list_inputs(const fs::path& input, const fs::path& 
     if (entry->path().filename().string().starts_with('.') ||
         fs::equivalent(*entry, output, ignored)) {
       entry.disable_recursion_pending();
-    } else if (entry->is_regular_file()) {
+    } else if (entry->is_symlink() || entry->is_regular_file()) {
       inputs[entry->path()] = stem_of(entry->path().lexically_relative(input));
     }
   }
@@ -156,6 +157,9 @@ int predict(Run& run, Assembly& assembly) {
   std::vector<std::string> failures;
   for (const auto& [input, stem] : list_inputs(run.task.predict_input, run.task.predict_output)) {
     try {
+      if (!fs::is_regular_file(input)) {
+        fail("it is not a file; links to folders are not followed");
+      }
       FileJob job(run, slot, reader, input, stem);
       Prediction prediction(job);
       run.runtime.seed(run.seed());
@@ -173,6 +177,8 @@ int predict(Run& run, Assembly& assembly) {
   } else if (failures.empty()) {
     fail("{} has nothing that {} can read", run.task.predict_input.string(), reader.label);
   }
+  // With some results written, a bad file is a failure on the way, not a mistake found beforehand.
+  own_status().training = done > 0;
   if (!failures.empty()) {
     throw Error(failures);
   }

@@ -17,10 +17,7 @@ void introduce(Run& run, Assembly& assembly) {
   for (const NamedModel& model : assembly.models.all()) {
     run.log.info(model_summary(model.label(), model.model()));
   }
-  run.log.info(fmt::format("{} on {}, with {} each, in {}", counted(run.group.size(), "rank"),
-                           run.runtime.device.is_cpu() ? "the CPU" : "CUDA",
-                           counted(run.runtime.threads, "thread"),
-                           run.runtime.bf16 ? "bf16" : "fp32"));
+  run.log.info(counted(run.group.size(), "rank") + " " + run.runtime.to_string());
   if (assembly.training) {
     const Sampler& sampler = assembly.training->sampler;
     run.log.info(fmt::format("{} in global batches of {}: {} an epoch, {} in all",
@@ -36,7 +33,10 @@ void open_records(Run& run, const std::optional<Checkpoint>& resumed) {
     return;
   }
   run.log.info("run folder: " + folder.root.string());
-  replace_file(folder.config(), to_toml(*run.config.resolved));
+  // Its config is what makes a folder one that -R can train in.
+  if (run.task.trains()) {
+    replace_file(folder.config(), to_toml(*run.config.resolved));
+  }
   if (resumed) {
     CheckpointStore(folder.checkpoints()).rewind_to(*resumed);
   }
@@ -54,8 +54,12 @@ int dry_run(Run& run, Assembly& assembly) {
   if (const auto evaluation = assembly.validation ? evaluate(run, assembly, 1) : std::nullopt) {
     run.log.info("one validation batch: " + evaluation->to_string());
     run.scores = evaluation->scores;
-    if (run.needs_monitor() && !run.scores.contains(run.monitor())) {
-      run.log.warn_once(run.missing_monitor());
+    // One batch need not have every part of a score, such as each folder's.
+    const std::string family = run.monitor().substr(0, run.monitor().find('/'));
+    if (run.needs_monitor() && std::ranges::none_of(run.scores, [&](const auto& score) {
+          return score.first == family || score.first.starts_with(family + "/");
+        })) {
+      throw SharedError(run.missing_monitor());
     }
   }
   assembly.fire(Event::kEnd);
@@ -83,11 +87,13 @@ int validate_only(Run& run, Assembly& assembly) {
 }
 
 int work(const Task& task, const Group& group, Log& log) {
-  const TorchWarnings warnings(log);
+  const TorchWarnings torch_warnings(log);
   Catalog catalog(read_meta(task.config).plugin_path);
   const Config config = task.resolve(catalog);
-  for (const std::string& warning : catalog.warnings()) {
-    log.warn_once(warning);
+  for (const auto& warnings : {catalog.warnings(), config.warnings}) {
+    for (const std::string& warning : warnings) {
+      log.warn_once(warning);
+    }
   }
   Run run{.task = task,
           .catalog = catalog,

@@ -19,8 +19,8 @@ constexpr const char* kStartAnew =
 
 void preload(Run& run, const Assembly& assembly, const fs::path& path) {
   const Match match = match_weights(assembly.models.weights(), read_weights(path));
-  const std::string source =
-      path.string() + (match.path.empty() ? "" : fmt::format(" (under \"{}\")", match.path));
+  const std::string source = weights_file(path).string() +
+                             (match.path.empty() ? "" : fmt::format(" (under \"{}\")", match.path));
   if (match.pairs.empty()) {
     throw SharedError(fmt::format("no tensor of {} fits the model{}", source, match.problems()));
   }
@@ -50,8 +50,8 @@ std::optional<Checkpoint> choose_checkpoint(Run& run) {
   return folder.empty() ? std::nullopt : std::optional(Checkpoint(folder));
 }
 
-/// Returns whether an early stop no longer stands.
-bool check_fit(Run& run, const Assembly& assembly, const Checkpoint& checkpoint) {
+/// Refuses the changes that make it another run, and reports the rest.
+ConfigChanges check_fit(Run& run, const Assembly& assembly, const Checkpoint& checkpoint) {
   const Manifest& manifest = checkpoint.manifest();
   ConfigChanges changes = compare_configs(
       parse_toml(checkpoint.text(kConfigFile), (checkpoint.folder() / kConfigFile).string()),
@@ -70,6 +70,10 @@ bool check_fit(Run& run, const Assembly& assembly, const Checkpoint& checkpoint)
     changes.allowed.push_back(
         fmt::format("the world size was {}, and is now {}", manifest.world_size, run.group.size()));
   }
+  if (manifest.runtime != run.runtime.to_string()) {
+    changes.allowed.push_back(
+        fmt::format("the ranks ran {}, and now run {}", manifest.runtime, run.runtime.to_string()));
+  }
   for (const auto& [module, version] : run.plugin_versions()) {
     const auto before = manifest.plugin_versions.find(module);
     if (before != manifest.plugin_versions.end() && before->second != version) {
@@ -78,9 +82,9 @@ bool check_fit(Run& run, const Assembly& assembly, const Checkpoint& checkpoint)
     }
   }
   for (const std::string& change : changes.allowed) {
-    run.log.info("changed since the checkpoint: " + change);
+    run.log.warn_once("changed since the checkpoint: " + change);
   }
-  return changes.reopens_run;
+  return changes;
 }
 
 void load_exactly(const NamedTensors& targets, const Checkpoint& checkpoint,
@@ -111,22 +115,26 @@ void load_states(Run& run, const Assembly& assembly, const Checkpoint& checkpoin
       continue;
     }
     detail::StateData data{checkpoint.tensors(file)};
-    guarded(part.label, [&] { stateful->load(State(data)); });
+    guarded(part.label, [&] { stateful->load_state(State(data)); });
   }
 }
 
 void resume(Run& run, const Assembly& assembly, const Checkpoint& checkpoint) {
   const Manifest& manifest = checkpoint.manifest();
   run.log.info(fmt::format("resuming from {}", checkpoint.folder().string()));
-  const bool reopened = check_fit(run, assembly, checkpoint);
+  const ConfigChanges changes = check_fit(run, assembly, checkpoint);
   run.position = manifest.position;
   run.scores = manifest.scores;
   run.best = manifest.best;
-  if (reopened) {
+  if (changes.touch({"trainer.train.epochs", "trainer.train.max_steps", "callbacks.*"})) {
     run.position.stop_reason.clear();
   }
-  if (run.best && (run.best->monitor != run.monitor() ||
-                   run.best->higher_is_better != run.higher_is_better())) {
+  const std::string family = run.monitor().substr(0, run.monitor().find('/'));
+  const std::string scorer = family == "loss" ? "loss_function" : join_path("metrics", family);
+  run.monitor_changed =
+      changes.touch({"trainer.validation.monitor", "trainer.validation.save_max_metric_score",
+                     "validation_dataset.path", "validation_dataset.args.*", scorer + ".*"});
+  if (run.best && run.monitor_changed) {
     run.log.warn_once("the monitored score has changed, so the best checkpoint is chosen afresh");
     run.best.reset();
   }
@@ -143,6 +151,12 @@ std::optional<Checkpoint> restore(Run& run, Assembly& assembly) {
     if (auto checkpoint = choose_checkpoint(run)) {
       resume(run, assembly, *checkpoint);
       return checkpoint;
+    }
+    if (fs::exists(run.task.resume_from.saved_marker())) {
+      throw SharedError(
+          fmt::format("the checkpoints of this run are no longer in {}\nput them back, or start "
+                      "anew with another -o",
+                      run.task.resume_from.checkpoints().string()));
     }
     if (!run.task.trains()) {
       throw SharedError(fmt::format("{} has no checkpoint", run.task.resume_from.root.string()));

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "core/data/sampler.h"
 #include "core/engine/runtime.h"
 #include "core/engine/sums.h"
 #include "core/engine/task.h"
@@ -23,11 +24,18 @@ struct Run {
   Position position = {};
   std::int64_t total_steps = 0;
   std::int64_t steps_per_epoch = 0;
+  /// See trainer::Progress.
+  std::int64_t planned_steps = 0;
   /// Of the latest validation.
   Scores scores = {};
+  bool validation_was_scheduled = true;
+  bool monitor_changed = false;
   std::optional<Best> best = {};
   /// The sums for the next training line.
   SumTable unlogged = {};
+  /// The sums for the validation line, while its batches are being scored.
+  SumTable scoring = {};
+  bool is_scoring = false;
   /// A request on this rank that the others have not heard yet.
   std::string stop_request = {};
   /// On rank 0, if results are kept.
@@ -36,7 +44,11 @@ struct Run {
   const Settings& settings() const { return config.settings; }
   std::uint64_t seed() const { return static_cast<std::uint64_t>(settings().meta.seed); }
   Progress progress() const {
-    return {position.step, position.epoch, total_steps, steps_per_epoch};
+    return {position.step, position.epoch, total_steps, steps_per_epoch, planned_steps};
+  }
+  /// Seeding from the position leaves no generator's state to save.
+  void reseed(Stream stream) const {
+    runtime.seed(random_for(seed(), stream, position.step, group.rank()).bits());
   }
   /// The epoch of the latest step, counted from 1.
   std::int64_t epoch_number() const { return position.epoch + (position.offset > 0 ? 1 : 0); }

@@ -6,6 +6,7 @@
 #include <torch/cuda.h>
 
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "core/dist/threads.h"
 
 namespace trainer::core {
@@ -26,6 +27,11 @@ void seed_generator(c10::Device device, std::uint64_t value) {
 }
 
 }  // namespace
+
+std::string Runtime::to_string() const {
+  return fmt::format("on {}, with {} each, in {}", device.is_cpu() ? "the CPU" : "CUDA",
+                     counted(threads, "thread"), bf16 ? "bf16" : "fp32");
+}
 
 void Runtime::seed(std::uint64_t value) const {
   seed_generator(c10::kCPU, value);

@@ -18,6 +18,8 @@ struct Runtime {
   bool bf16 = false;
   int threads = 1;
 
+  /// "on the CPU, with 2 threads each, in fp32"
+  std::string to_string() const;
   /// Sets the generators that models draw from.
   void seed(std::uint64_t value) const;
 };

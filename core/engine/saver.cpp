@@ -1,6 +1,7 @@
 #include "core/engine/saver.h"
 
 #include <c10/util/ScopeExit.h>
+#include <fcntl.h>
 
 #include "core/base/guard.h"
 #include "core/checkpoint/safetensors.h"
@@ -38,7 +39,7 @@ std::map<std::string, TensorMap> Saver::own_states() const {
     if (const auto* stateful = dynamic_cast<const Stateful*>(part.component.get())) {
       detail::StateData data;
       State state(data);
-      guarded(part.label, [&] { stateful->save(state); });
+      guarded(part.label, [&] { stateful->save_state(state); });
       states[part.location] = std::move(data.tensors);
     }
   }
@@ -93,6 +94,7 @@ void Saver::save() {
   }
   snapshot.manifest = {.position = run_->position,
                        .world_size = run_->group.size(),
+                       .runtime = run_->runtime.to_string(),
                        .dataset_size = assembly_->training.value().sampler.dataset_size,
                        .best = run_->best,
                        .scores = run_->scores,
@@ -125,6 +127,7 @@ void Saver::write(const Snapshot& snapshot) const {
     sync_logs(run_->task.output, snapshot.manifest.log_sizes);
     CheckpointStore(run_->task.output.checkpoints())
         .add(snapshot, run_->settings().trainer.train.keep_checkpoints);
+    const File marker(run_->task.output.saved_marker(), O_WRONLY | O_CREAT);
   } catch (const std::exception& error) {
     fail("the checkpoint of step {} was not saved: {}\nearlier checkpoints are unharmed", step,
          error.what());

@@ -26,9 +26,7 @@ void Stepper::optimize(detail::OptimizerHost& optimizer, const Closure& closure)
 }
 
 void Stepper::step(std::vector<MicroBatch> parts) {
-  // Seeding each step afresh makes the generators a function of the position, with nothing to save.
-  run_->runtime.seed(
-      random_for(run_->seed(), Stream::kModel, run_->position.step, run_->group.rank()).bits());
+  run_->reseed(Stream::kStep);
   if (run_->settings().trainer.train.broadcast_buffers) {
     run_->group.broadcast(values_of(assembly_->models.buffers()));
   }

@@ -77,7 +77,7 @@ at::Tensor Updater::backpropagate(std::span<const MicroBatch> parts, const Closu
     share = loss.weight / samples;
     mean = std::exchange(loss.mean, loss.mean.detach().to(at::kFloat));
     weight += loss.weight;
-    weighted_loss.addcmul_(loss.mean, loss.weight);
+    weighted_loss += loss.mean * loss.weight;
     losses.push_back(std::move(loss));
   }
   const at::Tensor totals =

@@ -33,7 +33,9 @@ bool was_meant_for(const Library& library, const std::string& module) {
 Stamp host_stamp() { return parse_stamp(TRAINER_DETAIL_BUILD_FACTS); }
 
 Catalog::Catalog(const std::vector<fs::path>& requested)
-    : folders_(plugin_folders(requested)), libraries_(find_libraries(folders_, host_stamp())) {}
+    : requested_(requested),
+      folders_(plugin_folders(requested)),
+      libraries_(find_libraries(folders_, host_stamp())) {}
 
 void Catalog::refuse(const fs::path& file, const std::string& reason) {
   for (Library& library : libraries_) {
@@ -125,6 +127,9 @@ void Catalog::fail_unknown(const std::string& path, std::optional<Kind> kind) {
   if (!module_known && !module.empty()) {
     message += fmt::format(
         "\nno plugin provides the module \"{}\"; add its folder with --plugin-path", module);
+    for (const fs::path& folder : folders_) {
+      message += "\nsearched " + describe_folder(folder);
+    }
     for (const Library& library : listing.refused) {
       message += fmt::format("\nrefused {}: {}", library.file.string(), library.refusal);
     }
@@ -183,6 +188,12 @@ std::vector<const Library*> Catalog::loaded() const {
 
 std::vector<std::string> Catalog::warnings() const {
   std::vector<std::string> warnings;
+  // Only a warning, so that a run's config still works after its plugins have moved.
+  for (const fs::path& folder : requested_) {
+    if (std::error_code ignored; !fs::is_directory(folder, ignored)) {
+      warnings.push_back("meta.plugin_path has " + describe_folder(folder));
+    }
+  }
   for (const Library* used : loaded()) {
     for (const Library* earlier = libraries_.data(); earlier != used; ++earlier) {
       const bool rival = std::ranges::any_of(used->stamp.modules, [&](const std::string& module) {

@@ -46,7 +46,7 @@ class Catalog {
   /// The libraries that have been loaded.
   std::vector<const Library*> loaded() const;
 
-  /// Refused libraries that would have served a module which a later one now serves.
+  /// Requested folders that are absent, and refused libraries that a later one stands in for.
   std::vector<std::string> warnings() const;
 
   const std::vector<fs::path>& folders() const { return folders_; }
@@ -56,6 +56,7 @@ class Catalog {
   bool load(Library& library);
   [[noreturn]] void fail_unknown(const std::string& path, std::optional<Kind> kind);
 
+  std::vector<fs::path> requested_;
   std::vector<fs::path> folders_;
   std::vector<Library> libraries_;
   std::map<const Library*, detail::Definitions> loaded_;

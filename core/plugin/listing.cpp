@@ -11,9 +11,11 @@ namespace {
 using Rows = std::vector<std::vector<std::string>>;
 
 const Field& element_of(const Field& field) {
-  return field.type == Type::kList || field.type == Type::kNamed
-             ? element_of(field.children.front())
-             : field;
+  const Field* element = &field;
+  while (element->type == Type::kList || element->type == Type::kNamed) {
+    element = &element->children.front();
+  }
+  return *element;
 }
 
 bool must_be_given(const Field& field) {
@@ -112,7 +114,7 @@ std::string listing_text(Catalog& catalog) {
   }
   text += "folders searched, in order\n";
   for (const fs::path& folder : catalog.folders()) {
-    text += fmt::format("  {}\n", folder.string());
+    text += fmt::format("  {}\n", describe_folder(folder));
   }
   return text + "\nfor a component's arguments: trainer --describe PATH\n";
 }

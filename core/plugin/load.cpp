@@ -30,6 +30,12 @@ EntryPoint* open_entry_point(const fs::path& file) {
   return &library.get<EntryPoint>(kEntryPoint);
 }
 
+bool has_inner_section(const detail::Field& field) {
+  return std::ranges::any_of(field.children, [](const detail::Field& child) {
+    return child.section || has_inner_section(child);
+  });
+}
+
 }  // namespace
 
 detail::Definitions load_library(const Library& library) {
@@ -45,6 +51,10 @@ detail::Definitions load_library(const Library& library) {
     fail("it failed to register its components");
   }
   for (const detail::Definition& definition : definitions.all) {
+    if (std::ranges::any_of(definition.args.children, has_inner_section)) {
+      fail("{} declares a section inside a nested table; declare it in the outermost options",
+           definition.path);
+    }
     const std::string module = definition.path.substr(0, definition.path.rfind('.'));
     if (std::ranges::count(library.stamp.modules, module) == 0) {
       fail("it registers {}, but its TRAINER_PLUGIN does not list the module \"{}\"",

@@ -33,12 +33,6 @@ Library inspect(const fs::path& file, const Stamp& host) {
 }  // namespace
 
 std::vector<fs::path> plugin_folders(const std::vector<fs::path>& requested) {
-  for (const fs::path& folder : requested) {
-    if (std::error_code ignored; !fs::is_directory(folder, ignored)) {
-      fail("the plugin path {} is not a folder; name the folder that holds the .so files",
-           folder.string());
-    }
-  }
   std::vector<fs::path> all = requested;
   for (const std::string& folder :
        split(environment_variable("TRAINER_PLUGIN_PATH").value_or(""), ':')) {
@@ -61,6 +55,11 @@ std::vector<fs::path> plugin_folders(const std::vector<fs::path>& requested) {
     }
   }
   return folders;
+}
+
+std::string describe_folder(const fs::path& folder) {
+  std::error_code ignored;
+  return folder.string() + (fs::is_directory(folder, ignored) ? "" : " (no such folder)");
 }
 
 std::vector<Library> find_libraries(const std::vector<fs::path>& folders, const Stamp& host) {

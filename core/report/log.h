@@ -7,7 +7,7 @@
 #include "core/report/console.h"
 
 namespace spdlog {
-class logger;
+class logger;  // NOLINT(readability-identifier-naming): spdlog's name
 }
 
 namespace trainer::core {

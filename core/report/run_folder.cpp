@@ -45,6 +45,12 @@ fs::path RunFolder::log(int rank) const {
   return exists() ? root / "logs" / fmt::format("rank{}.log", rank) : fs::path();
 }
 
+RunFolder RunFolder::around(const fs::path& config) {
+  const RunFolder folder{config.has_parent_path() ? config.parent_path() : "."};
+  const bool is_run = fs::exists(folder.root / kLockName) || has_content(folder.checkpoints());
+  return is_run && config.filename() == folder.config().filename() ? folder : RunFolder{};
+}
+
 void RunFolder::update_summary(const Json& fields) const {
   Json all = fs::exists(summary())
                  ? Json::parse(read_file(summary(), kMaxSummaryBytes), nullptr, false)

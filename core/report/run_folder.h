@@ -16,7 +16,12 @@ struct RunFolder {
   fs::path summary() const { return root / "summary.json"; }
   fs::path tensorboard() const { return root / "tensorboard"; }
   fs::path checkpoints() const { return root / "checkpoints"; }
+  /// Exists once a checkpoint has, which tells checkpoints that were moved from ones never made.
+  fs::path saved_marker() const { return root / ".saved"; }
   fs::path log(int rank) const;
+
+  /// The run folder that `config` is the resolved config of, if it is one.
+  static RunFolder around(const fs::path& config);
 
   /// Adds `fields` to summary.json, over those of the same names.
   void update_summary(const Json& fields) const;

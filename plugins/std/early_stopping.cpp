@@ -22,7 +22,7 @@ class EarlyStopping : public trainer::Callback, public trainer::Stateful {
       : options_(options), context_(context), patience_(context) {}
 
   void subscribe(trainer::Events& events) override {
-    events.on(trainer::Event::kScored, [this] {
+    patience_.subscribe(events, [this] {
       if (const int64_t waited = patience_.observe(options_.min_delta, 0);
           waited >= options_.patience) {
         context_.request_stop(c10::str("no improvement in ", waited, " validations"));
@@ -30,8 +30,8 @@ class EarlyStopping : public trainer::Callback, public trainer::Stateful {
     });
   }
 
-  void save(trainer::State& state) const override { patience_.save(state); }
-  void load(const trainer::State& state) override { patience_.load(state); }
+  void save_state(trainer::State& state) const override { patience_.save_state(state); }
+  void load_state(const trainer::State& state) override { patience_.load_state(state); }
 
  private:
   EarlyStoppingOptions options_;

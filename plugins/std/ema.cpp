@@ -24,7 +24,7 @@ struct EmaOptions {
 class Ema : public trainer::Callback, public trainer::Stateful {
  public:
   Ema(const EmaOptions& options, const trainer::Context& context)
-      : options_(options), weights_(context.weights()) {
+      : options_(options), context_(context), weights_(context.weights()) {
     for (const auto& [name, parameter] : context.parameters()) {
       names_.push_back(name);
       parameters_.push_back(parameter);
@@ -36,11 +36,18 @@ class Ema : public trainer::Callback, public trainer::Stateful {
     if (options_.validate) {
       events.on(Event::kValidationStart, [this] { swap(); });
       events.on(Event::kValidationEnd, [this] { swap(); });
+      events.on(Event::kEnd, [this] {
+        if (!averages_.empty() && context_.has_validation()) {
+          context_.info(
+              "the scores are those of the average, which is in a checkpoint's state folder; "
+              "model.safetensors has the latest weights");
+        }
+      });
     }
   }
 
   /// A tied parameter is saved under each of its names, so that the file can serve as weights.
-  void save(trainer::State& state) const override {
+  void save_state(trainer::State& state) const override {
     for (const auto& [name, weight] : weights_) {
       for (std::size_t index = 0; index < averages_.size(); ++index) {
         if (parameters_[index].is_same(weight)) {
@@ -50,7 +57,7 @@ class Ema : public trainer::Callback, public trainer::Stateful {
     }
   }
 
-  void load(const trainer::State& state) override {
+  void load_state(const trainer::State& state) override {
     start();
     for (std::size_t index = 0; index < averages_.size(); ++index) {
       if (state.contains(names_[index])) {
@@ -85,6 +92,7 @@ class Ema : public trainer::Callback, public trainer::Stateful {
   }
 
   EmaOptions options_;
+  trainer::Context context_;
   trainer::NamedTensors weights_;
   std::vector<std::string> names_;
   std::vector<torch::Tensor> parameters_;

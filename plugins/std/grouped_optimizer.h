@@ -48,7 +48,7 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
     step_groups(rate_factor, divisor, skip);
   }
 
-  void save(trainer::State& state) const final {
+  void save_state(trainer::State& state) const final {
     for (const Group& group : groups_) {
       for (const Slot& slot : group.slots) {
         for (const auto& [kind, tensor] : slot.state) {
@@ -58,7 +58,7 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
     }
   }
 
-  void load(const trainer::State& state) final {
+  void load_state(const trainer::State& state) final {
     for (Group& group : groups_) {
       for (Slot& slot : group.slots) {
         for (const std::string& kind : kinds_) {
@@ -111,9 +111,9 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
     }
   }
 
+ private:
   virtual void update(Work& work) = 0;
 
- private:
   struct Slot {
     std::string name;
     at::Tensor parameter;

@@ -18,6 +18,15 @@ class Patience {
     }
   }
 
+  /// Calls `react` after each validation of the schedule.
+  void subscribe(trainer::Events& events, const std::function<void()>& react) const {
+    events.on(trainer::Event::kScored, [this, react] {
+      if (context_.validation_was_scheduled()) {
+        react();
+      }
+    });
+  }
+
   /// Takes the latest score, which must beat the best by more than `absolute` plus `relative`
   /// times its size. Returns the count.
   int64_t observe(double absolute, double relative) {
@@ -37,19 +46,19 @@ class Patience {
 
   void forgive() { count_ = 0; }
 
-  void save(trainer::State& state) const {
+  void save_state(trainer::State& state) const {
     state.set_integer("without_improvement", count_);
     if (best_) {
       state.set_real("best", *best_);
-      state.set_integer("higher_is_better", context_.higher_is_better() ? 1 : 0);
     }
   }
 
-  void load(const trainer::State& state) {
+  void load_state(const trainer::State& state) {
+    if (context_.monitor_changed()) {
+      return;
+    }
     count_ = state.integer("without_improvement");
-    // A best score from the other direction could never be beaten.
-    if (state.contains("best") &&
-        (state.integer("higher_is_better") == 1) == context_.higher_is_better()) {
+    if (state.contains("best")) {
       best_ = state.real("best");
     }
   }

@@ -29,7 +29,7 @@ class Plateau : public trainer::Scheduler, public trainer::Subscribes, public tr
   double factor(const trainer::Progress& /*progress*/) const override { return factor_; }
 
   void subscribe(trainer::Events& events) override {
-    events.on(trainer::Event::kScored, [this] {
+    patience_.subscribe(events, [this] {
       const int64_t waited = patience_.observe(0, options_.threshold);
       if (cooldown_ > 0) {
         --cooldown_;
@@ -42,14 +42,14 @@ class Plateau : public trainer::Scheduler, public trainer::Subscribes, public tr
     });
   }
 
-  void save(trainer::State& state) const override {
-    patience_.save(state);
+  void save_state(trainer::State& state) const override {
+    patience_.save_state(state);
     state.set_real("factor", factor_);
     state.set_integer("cooldown", cooldown_);
   }
 
-  void load(const trainer::State& state) override {
-    patience_.load(state);
+  void load_state(const trainer::State& state) override {
+    patience_.load_state(state);
     factor_ = state.real("factor");
     cooldown_ = state.integer("cooldown");
   }

@@ -23,8 +23,11 @@ struct Timed {
   }
 };
 
-double cosine(int64_t time, int64_t length, double lowest) {
-  const double part = time >= length ? 1 : static_cast<double>(time) / static_cast<double>(length);
+double part_of(int64_t time, int64_t length) {
+  return time >= length ? 1 : static_cast<double>(time) / static_cast<double>(length);
+}
+
+double cosine(double part, double lowest) {
   return lowest + ((1 - lowest) * (1 + std::cos(std::numbers::pi * part)) / 2);
 }
 
@@ -76,9 +79,11 @@ class Cosine : public trainer::Scheduler {
   explicit Cosine(CosineOptions options) : options_(std::move(options)) {}
 
   double factor(const Progress& progress) const override {
-    const int64_t steps_per_unit = options_.unit == "step" ? 1 : progress.steps_per_epoch();
-    const int64_t whole_run = (progress.total_steps() + steps_per_unit - 1) / steps_per_unit;
-    return cosine(options_.now(progress), options_.length.value_or(whole_run), options_.min_factor);
+    const double part =
+        options_.unit == "step" && !options_.length
+            ? progress.fraction()
+            : part_of(options_.now(progress), options_.length.value_or(progress.total_epochs()));
+    return cosine(part, options_.min_factor);
   }
 
  private:
@@ -111,7 +116,7 @@ class WarmRestarts : public trainer::Scheduler {
     for (; options_.multiplier > 1 && time >= period; period *= options_.multiplier) {
       time -= period;
     }
-    return cosine(time % period, period, options_.min_factor);
+    return cosine(part_of(time % period, period), options_.min_factor);
   }
 
  private:
@@ -129,7 +134,7 @@ struct WarmupOptions {
     args.field("start_factor", &O::start_factor, "The first step's rate, as a factor.")
         .min(0)
         .max(1);
-    args.field("then", &O::then, "The schedule afterwards, whose steps count from there.");
+    args.field("then", &O::then, "The schedule afterwards, which counts from there.");
   }
 };
 
@@ -140,13 +145,9 @@ class Warmup : public trainer::Scheduler {
 
   double factor(const Progress& progress) const override {
     if (progress.step() < options_.steps) {
-      return std::lerp(options_.start_factor, 1.0,
-                       static_cast<double>(progress.step()) / static_cast<double>(options_.steps));
+      return std::lerp(options_.start_factor, 1.0, part_of(progress.step(), options_.steps));
     }
-    return then_ == nullptr ? 1
-                            : then_->factor({progress.step() - options_.steps, progress.epoch(),
-                                             progress.total_steps() - options_.steps,
-                                             progress.steps_per_epoch()});
+    return then_ == nullptr ? 1 : then_->factor(progress.after(options_.steps));
   }
 
  private:

@@ -96,6 +96,8 @@ class ContextHost {
   virtual const Scores& scores() const = 0;
   virtual std::optional<double> monitored_score() const = 0;
   virtual bool higher_is_better() const = 0;
+  virtual bool validation_was_scheduled() const = 0;
+  virtual bool monitor_changed() const = 0;
   virtual void request_stop(std::string_view reason) = 0;
   virtual void log_scalar(std::string_view name, double value) = 0;
   virtual void log_image(std::string_view name, const at::Tensor& image) = 0;

@@ -18,6 +18,8 @@ struct Origin {
   std::string source;
   int line = 0;
   bool inherited = false;
+  /// Files and flags are numbered as they are applied, so of two values the higher is the later.
+  int layer = 0;
 };
 
 /// A node of a config. A table keeps its keys in the order written.
@@ -32,6 +34,8 @@ struct Value {
   std::string text;
   /// The string is a path that has been expanded, so its `$` signs are plain characters.
   bool expanded = false;
+  /// The table said `inherit = false`.
+  bool dropped_inherited = false;
   std::vector<Value> items;
   /// This value's key in its table.
   std::string key;

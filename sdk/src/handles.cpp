@@ -69,6 +69,8 @@ bool Context::has_validation() const { return host_->has_validation(); }
 const Scores& Context::scores() const { return host_->scores(); }
 std::optional<double> Context::monitored_score() const { return host_->monitored_score(); }
 bool Context::higher_is_better() const { return host_->higher_is_better(); }
+bool Context::validation_was_scheduled() const { return host_->validation_was_scheduled(); }
+bool Context::monitor_changed() const { return host_->monitor_changed(); }
 void Context::request_stop(std::string_view reason) const { host_->request_stop(reason); }
 void Context::log_scalar(std::string_view name, double value) const {
   host_->log_scalar(name, value);

@@ -125,6 +125,8 @@ core::Snapshot snapshot_at(std::int64_t step) {
   snapshot.manifest.position.step = step;
   snapshot.manifest.scores = {{"loss", 0.1}, {"broken", NAN}};
   snapshot.tensor_files[core::kWeightsFile] = {{"w", at::full({2}, step)}};
+  snapshot.tensor_files["state/optimizer.safetensors"] = {};
+  snapshot.plain_files[core::kConfigFile] = "";
   return snapshot;
 }
 

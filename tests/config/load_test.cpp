@@ -28,19 +28,20 @@ TEST_F(ConfigLoad, TablesMergeWhileListsAndScalarsReplace) {
 
 TEST_F(ConfigLoad, LaterParentsWinAndMayShareAnAncestor) {
   write("root.toml", "r = 0\n");
-  write("one.toml", "inherit = 'root.toml'\nx = 1\ny = 1\n");
+  write("one.toml", "inherit = 'root.toml'\nr = 1\nx = 1\ny = 1\n");
   write("two.toml", "inherit = 'root.toml'\ny = 2\n");
   EXPECT_EQ(load(write("leaf.toml", "inherit = ['one.toml', 'two.toml']\n")),
-            R"({"r": 0, "x": 1, "y": 2})"_json);
+            R"({"r": 1, "x": 1, "y": 2})"_json);
 }
 
-TEST_F(ConfigLoad, InheritsThroughHundredsOfFiles) {
+TEST_F(ConfigLoad, InheritsThroughAThousandFiles) {
   write("0.toml", "first = true\n");
-  for (int level = 1; level <= 300; ++level) {
+  for (int level = 1; level <= 1000; ++level) {
     write(std::to_string(level) + ".toml",
           "inherit = '" + std::to_string(level - 1) + ".toml'\nlevel = " + std::to_string(level));
   }
-  EXPECT_EQ(load("300.toml"), R"({"first": true, "level": 300})"_json);
+  EXPECT_EQ(load("999.toml"), R"({"first": true, "level": 999})"_json);
+  EXPECT_THAT(error_of([] { load("1000.toml"); }), has("limited to 1000 files"));
 }
 
 TEST_F(ConfigLoad, InheritFalseDropsWhatThatTableInherited) {
@@ -50,6 +51,7 @@ TEST_F(ConfigLoad, InheritFalseDropsWhatThatTableInherited) {
   EXPECT_EQ(load(write("child.toml", "inherit = 'base.toml'\n" + read("swap.toml"))), expected);
   EXPECT_EQ(load(write("mixed.toml", "inherit = ['base.toml', 'swap.toml']")), expected);
   EXPECT_EQ(load("base.toml", {"loss.path=b", "loss.inherit=false"}), expected);
+  EXPECT_EQ(load("base.toml", {"loss=false", "loss.path=b"}), expected);
   EXPECT_EQ(load("base.toml", {"loss.beta=1", "loss={ inherit = false, path = 'b' }"}), expected);
 }
 
@@ -59,6 +61,10 @@ TEST_F(ConfigLoad, LooksBesideTheFileAndThenInTheWorkingDirectory) {
   EXPECT_EQ(load("train/leaf.toml")["from"], "working directory");
   write("train/base.toml", "from = 'beside'");
   EXPECT_EQ(load("train/leaf.toml")["from"], "beside");
+  fs::create_directory("links");
+  fs::create_symlink("../train/leaf.toml", "links/leaf.toml");
+  EXPECT_EQ(load("links/leaf.toml")["from"], "beside");
+  EXPECT_EQ(load(write("same/base.toml", "inherit = 'base.toml'"))["from"], "working directory");
 }
 
 TEST_F(ConfigLoad, TakesABomCrlfAndOtherScripts) {
@@ -119,16 +125,6 @@ TEST_F(ConfigLoad, RefusesWhatIsPastItsLimits) {
   EXPECT_THAT(error_in("a = " + std::string(100'000, '[')), has("bad.toml:1:", "depth"));
   EXPECT_THAT(error_in(wide_table), has("more than 4096 keys"));
   EXPECT_THAT(error_of([] { load("/dev/zero"); }), has("larger than the limit"));
-}
-
-TEST_F(ConfigLoad, RefusesInheritanceThatDoublesAtEachLevel) {
-  write("0.toml", "");
-  for (int level = 1; level <= 60; ++level) {
-    const std::string parent = "'" + std::to_string(level - 1) + ".toml',";
-    write(std::to_string(level) + ".toml",
-          std::string("inherit = [").append(parent).append(parent) + "]");
-  }
-  EXPECT_THAT(error_of([] { load("60.toml"); }), has("limited to 1000 files"));
 }
 
 TEST(ConfigPaths, ExpandHomeAndVariables) {

@@ -39,7 +39,7 @@ save_dir = "$TRAINER_TEST_UNSET/runs"
 hidden_size = 0
 outputs = [1, 2.5]
 [optimizer]
-lr = 0.5
+momentum = 0.5
 [trainer]
 epochs = 3
 [sheduler]
@@ -61,7 +61,8 @@ path = "probe.Fault"
           "TRAINER_TEST_UNSET",
           "mine.toml:7: model.args.hidden_size must be at least 1, not 0",
           "mine.toml:8: model.args.outputs[1] must be an integer, not 2.5",
-          "mine.toml:10: [optimizer] has no key \"lr\"; did you mean optimizer.args.lr?",
+          "mine.toml:10: [optimizer] has no key \"momentum\"; did you mean "
+          "optimizer.args.momentum?",
           "mine.toml:12: [trainer] has no key \"epochs\"; did you mean trainer.train.epochs?",
           "mine.toml:13: a config has no key \"sheduler\"; did you mean \"scheduler\"?",
           "mine.toml:16: there is no metric \"std.Acuracy\"; did you mean \"std.Accuracy\"?",
@@ -108,6 +109,36 @@ TEST_F(Config, FullSubNetsShortFormsWork) {
   EXPECT_EQ(config["optimizer"]["path"], "std.Adam");
   EXPECT_EQ(config["optimizer"]["args"]["lr"], 1.0);
   EXPECT_EQ(config["optimizer"]["args"]["beta1"], 0.5);
+}
+
+TEST_F(Config, OfAShortAndALongFormTheLaterOneWins) {
+  const auto rate = [](const std::string& run, const Words& keys) {
+    train(run, set(keys));
+    return metrics(run, "train").at(0)["lr"].get<double>();
+  };
+  EXPECT_EQ(rate("short", {"optimizer.lr=0.3"}), 0.3);
+  EXPECT_EQ(rate("long", {"optimizer.lr=0.3", "optimizer.args.lr=0.2"}), 0.2);
+  EXPECT_THAT(failure(2, "both", set({"optimizer={ lr = 1, args.lr = 2 }"})),
+              has("optimizer.args.lr"));
+  train("named", set({"loss_function.name=l1_loss", "train_dataset.args.target=real",
+                      "validation_dataset=false"}));
+  EXPECT_THAT(read("named/config.toml"), has("std.l1_loss"));
+}
+
+TEST_F(Config, OverridesThatWouldNotDoWhatTheySayAreCalledOut) {
+  write("base.toml", read("base.toml") +
+                         "[trainer.validation]\nsave_max_metric_score = "
+                         "true\n[metrics.accuracy]\npath = 'std.Accuracy'\n");
+  EXPECT_THAT(failure(2, "run", set({"trainer.validation.monitor=loss"})), has("the worst loss"));
+  EXPECT_THAT(failure(2, "run", set({"optimizer.path=probe.PlainSgd"})),
+              has("add --set optimizer.inherit=false"));
+  EXPECT_THAT(failure(2, "run", set({"callbacks.ema={}"})), has("[callbacks.ema] needs a path"));
+  EXPECT_THAT(failure(2, "run", set({"meta.save_dir=~root/runs"})), has("~user"));
+  EXPECT_THAT(failure(2, "run", Words{"--dry-run"} + set({"trainer.validation.monitor=acc"})),
+              has("no score \"acc\""));
+  EXPECT_THAT(
+      train("run", set({"train_dataset.dataloader.batch_size=2", "meta.plugin_path=moved"})).err,
+      has("batch_size has no effect", "moved (no such folder)"));
 }
 
 TEST_F(Config, FullSubNetsOwnPairMergesAsInPython) {
@@ -172,6 +203,25 @@ TEST_F(CommandLine, TakesEverySpellingThatScriptsRelyOn) {
   train("b", {"--preloaded-model-path", "run", "--only-validation"});
   EXPECT_THAT(trainer({"--version"}).out, has("trainer 0.", "LibTorch 2."));
   EXPECT_THAT(trainer({"--help"}).out, has("--list-plugins", "--dry-run"));
+}
+
+TEST_F(CommandLine, ExpandsATildeThatTheShellLeftAlone) {
+  ASSERT_EQ(
+      trainer({"-C", "base.toml", "--output-dir=~/run"}, {"HOME=" + fs::absolute("home").string()})
+          .status,
+      0);
+  EXPECT_EQ(summary("home/run")["status"], "completed");
+}
+
+TEST_F(CommandLine, ClosedStreamsDoNotLeakIntoTheRunsFiles) {
+  const Words flags = Words{"-C", "base.toml", "-o", "run"} +
+                      set({"train_dataset.args.nan_at=[3]", "trainer.train.on_non_finite=skip"});
+  ASSERT_EQ(Process(Words{"sh", "-c", R"(exec env "$@" <&- >&- 2>&-)", "sh"} + command(flags))
+                .wait()
+                .status,
+            0);
+  EXPECT_EQ(read_lines("run/metrics.jsonl").size(), 4);
+  EXPECT_EQ(read("run/.lock"), "");
 }
 
 TEST_F(CommandLine, RefusesMistakesWithStatus2) {

@@ -56,7 +56,7 @@ TEST_F(Faults, ACrashOrAnExitIsBlamedOnItsComponent) {
 }
 
 TEST_F(Faults, KillingTheLauncherLeavesNoRank) {
-  Process job(command(endless()));
+  const Process job(command(endless()));
   ASSERT_TRUE(is_training());
   const std::vector<pid_t> ranks = job.children();
   ASSERT_EQ(ranks.size(), 2);
@@ -71,6 +71,8 @@ TEST_F(Faults, AStuckRankIsNamedAfterTheTimeout) {
                   "meta.timeout"));
   EXPECT_THAT(failure(1, "suspended", flags + fault("rank = 2, step = 2, action = 'suspend'")),
               has("error: rank 2 is stuck", "suspended"));
+  EXPECT_THAT(failure(2, "early", flags + fault("rank = 1, at = 'construction', action = 'hang'")),
+              has("error: rank 1 is stuck in [callbacks.fault]"));
 }
 
 TEST_F(Faults, SignalsToTheLauncherSaveAndStop) {
@@ -87,7 +89,7 @@ TEST_F(Faults, SignalsToTheLauncherSaveAndStop) {
 }
 
 TEST_F(Faults, Sigusr1SavesAndGoesOn) {
-  Process job(command(endless()));
+  const Process job(command(endless()));
   ASSERT_TRUE(is_training());
   ::kill(job.pid(), SIGUSR1);
   ASSERT_TRUE(eventually([] { return fs::exists("run/checkpoints/latest"); }));
@@ -98,7 +100,7 @@ TEST_F(Faults, Sigusr1SavesAndGoesOn) {
 
 TEST_F(Faults, ASecondInterruptEndsAJobThatCannotSave) {
   Process job(command(endless() + fault("step = 1, action = 'hang'")));
-  ASSERT_TRUE(eventually([] { return fs::exists("run/struck-1"); }));
+  ASSERT_TRUE(eventually([] { return fs::exists("run/hang-1"); }));
   EXPECT_TRUE(eventually([&] { return ::kill(job.pid(), SIGINT) == 0 && !is_running(job.pid()); }));
   EXPECT_EQ(job.wait().status, 128 + SIGINT);
 }
@@ -164,6 +166,10 @@ TEST_F(Faults, WeightsThatOverflowedAreNotSaved) {
 TEST_F(Faults, AFileSizeLimitIsAnErrorAndTheLastCheckpointStaysWhole) {
   const Words flags =
       set({"model.args.hidden_size=10000", "trainer.train={ epochs = 2, keep_checkpoints = 1 }"});
+  // On clusters, the checkpoints are often a link to another disk.
+  fs::create_directories("run");
+  fs::create_directories("scratch");
+  fs::create_directory_symlink("../scratch", "run/checkpoints");
   EXPECT_THAT(failure(1, "run", flags + fault("step = 6, action = 'limit_files'")),
               has("step 6 was not saved", "File too large"));
   EXPECT_THAT(checkpoints("run"), ElementsAre("best", "latest", "step-3"));
@@ -178,7 +184,8 @@ TEST_F(Faults, AFullDiskIsAnErrorAndTheLastCheckpointStaysWhole) {
   if (Process(isolated + Words{mount}).wait().status != 0) {
     GTEST_SKIP() << "this system does not let users mount a tmpfs";
   }
-  const Words flags = set({"model.args.hidden_size=20000", "trainer.train.epochs=2"});
+  const Words flags =
+      set({"model.args.hidden_size=20000", "validation_dataset=false", "trainer.train.epochs=2"});
   const Outcome outcome =
       Process(isolated +
               Words{mount + R"( && env "$@"; status=$?; cp -a disk/run run; exit $status)", "sh"} +

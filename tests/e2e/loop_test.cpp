@@ -60,9 +60,10 @@ TEST_F(Loop, FiresItsEventsInOrder) {
   for (const std::string& line : core::split(read("run/watch-0.txt"), '\n')) {
     events.push_back(line.substr(0, line.find(' ') + 2));
   }
-  EXPECT_THAT(events, ElementsAre("start 0", "epoch_start 0", "step_start 0", "step_end 1",
-                                  "step_start 1", "step_end 2", "epoch_end 2", "validation_start 2",
-                                  "validation_end 2", "scored 2", "checkpoint 2", "end 2"));
+  EXPECT_THAT(events,
+              ElementsAre("start 0", "epoch_start 0", "step_start 0", "step_end 1", "step_start 1",
+                          "step_end 2", "epoch_end 2", "checkpoint 2", "validation_start 2",
+                          "validation_end 2", "scored 2", "checkpoint 2", "end 2"));
 }
 
 TEST_F(Loop, MicroBatchesOfOneAndNineTokensGiveTheGradientOfTheTen) {
@@ -127,6 +128,17 @@ TEST_F(Loop, ConvolutionsRunChannelsLastWithTheSameResult) {
   EXPECT_EQ(largest_difference(weights("plain"), weights("view")), 0);
 }
 
+TEST_F(Loop, AFaultInValidationDoesNotCostTheTrainingBeforeIt) {
+  const Words flags = Words{"-W", "2"} + set({"trainer.train.epochs=2"});
+  train("unbroken", flags);
+  failure(1, "run", flags + set({"validation_dataset.args.crash_at=9"}));
+  EXPECT_THAT(train("run", flags + Words{"-R"}).out, has("resuming from run/checkpoints/step-3"));
+  EXPECT_EQ(largest_difference(weights("unbroken"), weights("run")), 0);
+  EXPECT_THAT(column(metrics("run", "validation"), "step"), ElementsAre(3, 6));
+  // What a model logs while it is scored belongs to the validation.
+  EXPECT_EQ(metrics("run", "validation").at(0)["output_bytes"], 4);
+}
+
 TEST_F(Loop, AWrongMonitorIsReportedWithTheRunSaved) {
   const Words keys = set({"trainer.validation={ monitor = 'f1', save_max_metric_score = true }",
                           "trainer.train.epochs=2", "metrics.accuracy.path=std.Accuracy"});
@@ -152,7 +164,7 @@ TEST_F(RunFolder, IsNeverOverwritten) {
 TEST_F(RunFolder, IsNeverUsedByTwoLiveRuns) {
   const Process first(
       command(Words{"-C", "base.toml", "-o", "run"} + fault("step = 1, action = 'hang'")));
-  ASSERT_TRUE(eventually([] { return fs::exists("run/struck-1"); }));
+  ASSERT_TRUE(eventually([] { return fs::exists("run/hang-1"); }));
   EXPECT_THAT(failure(2, "run", {"-R"}), has("in use by a run that is still going"));
 }
 

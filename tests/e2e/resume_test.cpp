@@ -12,11 +12,11 @@ class Resume : public EndToEnd {
     return Words{"-W", world_size} +
            set({"train_dataset.args={ size = 63, noise = 0.1 }",
                 "train_dataset.dataloader.global_batch_size=9",
-                "model.args={ dropout = 0.3, batch_norm = true, drift = true, tied = true, init = "
-                "'random' }",
-                "optimizer={ path = 'std.AdamW', args.lr = 0.01 }",
-                "scheduler={ path = 'std.Warmup', args = { steps = 2, then = { path = "
-                "'std.Plateau', args = { patience = 0, threshold = 0.9 } } } }",
+                "model.args={ dropout = 0.3, batch_norm = true, drift = true, tied = true }",
+                "model.args.init=random", "optimizer={ path = 'std.AdamW', args.lr = 0.01 }",
+                "scheduler={ path = 'std.Warmup', args = { steps = 2, then.path = 'std.Plateau' } "
+                "}",
+                "scheduler.args.then.args={ patience = 0, threshold = 0.9 }",
                 "callbacks.ema.path=std.EMA",
                 "trainer.train={ epochs = 3, accumulation_steps = 2, log_interval = 3 }"});
   }
@@ -57,7 +57,7 @@ TEST_F(Resume, IsBitForBitAfterASignalAnywhere) {
     // Inside the second epoch, at its end, while it is being validated, and at the very last step.
     for (const std::string when :
          {"step = 5", "step = 7", "step = 8", "step = 8, at = 'validation'", "step = 12"}) {
-      SCOPED_TRACE(world_size + " ranks, " + when);
+      SCOPED_TRACE(c10::str(world_size, " ranks, ", when));
       fs::remove_all("run");
       failure(128 + SIGTERM, "run", eventful(world_size) + fault("action = 'sigterm', " + when));
       EXPECT_EQ(summary("run")["status"], "interrupted");
@@ -105,7 +105,7 @@ TEST_F(Resume, AtAnotherWorldSizeSeesEachRemainingSampleOnce) {
   for (const std::string world_size : {"1", "3"}) {
     failure(128 + SIGTERM, world_size,
             flags + Words{"-W", "2"} + fault("step = 2, action = 'sigterm'"));
-    EXPECT_THAT(train(world_size, flags + Words{"-R", "-W", world_size}).out,
+    EXPECT_THAT(train(world_size, flags + Words{"-R", "-W", world_size}).err,
                 has("the world size was 2"));
     std::vector<double> seen;
     for (const auto& entry : fs::directory_iterator(world_size)) {
@@ -123,6 +123,61 @@ TEST_F(Resume, WithAnotherBatchSizeFinishesTheEpoch) {
   train("run", set({"trainer.train.max_steps=1"}));
   train("run", Words{"-R"} + set({"train_dataset.dataloader.global_batch_size=5"}));
   EXPECT_THAT(column(metrics("run", "train"), "samples"), ElementsAre(8, 13, 18, 23, 24));
+}
+
+TEST_F(Resume, AScheduleOverTheWholeRunKeepsItsPlaceAtAnotherBatchSize) {
+  for (const std::string unit : {"step", "epoch"}) {
+    const Words flags = set({"trainer.train.epochs=4",
+                             "scheduler={ path = 'std.Cosine', args.unit = '" + unit + "' }"});
+    failure(128 + SIGTERM, unit, flags + fault("step = 6, action = 'sigterm'"));
+    train(unit, flags + Words{"-R"} + set({"train_dataset.dataloader.global_batch_size=2"}));
+    const auto rates = column(metrics(unit, "train"), "lr");
+    EXPECT_NEAR(rates.at(6), 0.05, 1e-12);
+    EXPECT_NEAR(rates.at(18), 0.05 * (1 - std::sqrt(0.5)), 1e-12);
+  }
+}
+
+TEST_F(Resume, KeepsAStopThatWasRequestedJustBeforeTheCheckpoint) {
+  const Words flags = Words{"-W", "2"} + set({"trainer.train.save_checkpoint_steps=1"});
+  const Words faults = fault("rank = 1, step = 1, action = 'stop'") +
+                       fault("step = 1, at = 'validation', action = 'kill', once = true", "kill");
+  failure(1, "run", flags + faults);
+  train("run", flags + faults + Words{"-R"});
+  EXPECT_EQ(summary("run")["steps"], 1);
+  EXPECT_EQ(summary("run")["status"], "stopped");
+}
+
+TEST_F(Resume, ForgetsScoresThatMeasuredSomethingElse) {
+  const Words flags = set({"train_dataset.args.target=real", "validation_dataset.args.target=real",
+                           "callbacks.stop={ path = 'std.EarlyStopping', args.patience = 1 }"});
+  train("run", flags + set({"loss_function={ path = 'std.huber_loss', args.delta = 0.01 }"}));
+  EXPECT_THAT(train("run", flags + Words{"-R"} +
+                               set({"loss_function.path=std.mse_loss", "trainer.train.epochs=3"}))
+                  .err,
+              has("chosen afresh"));
+  EXPECT_EQ(summary("run")["best_step"], 9);
+}
+
+TEST_F(Resume, ExtendsARunThatEndedInsideAnEpoch) {
+  train("unbroken", eventful("1"));
+  train("run", eventful("1") + set({"trainer.train.max_steps=6"}));
+  train("run", eventful("1") + Words{"-R"});
+  EXPECT_EQ(largest_difference(weights("unbroken"), weights("run")), 0);
+}
+
+TEST_F(Resume, ARunsOwnConfigMeansThatRun) {
+  train("run");
+  const Outcome outcome =
+      trainer(Words{"-C", "run/config.toml", "-R"} + set({"trainer.train.epochs=2"}),
+              {"OMP_NUM_THREADS=2"});
+  EXPECT_THAT(outcome.err, has("with 1 thread each", "with 2 threads each"));
+  EXPECT_EQ(summary("run")["steps"], 6);
+}
+
+TEST_F(Resume, NeverStartsOverWhenCheckpointsHaveGoneMissing) {
+  train("run");
+  fs::rename("run/checkpoints", "archive");
+  EXPECT_THAT(failure(2, "run", {"-R"}), has("no longer in run/checkpoints"));
 }
 
 TEST_F(Resume, KeepsTheBestScoreThePatienceAndTheAverage) {
@@ -148,7 +203,7 @@ TEST_F(Resume, KeepsTheBestScoreThePatienceAndTheAverage) {
 TEST_F(Resume, ExtendsAFinishedRunAndOtherwiseLeavesItAlone) {
   train("unbroken", eventful("1"));
   train("run", eventful("1") + set({"trainer.train.epochs=1"}));
-  EXPECT_THAT(train("run", eventful("1") + Words{"-R"}).out,
+  EXPECT_THAT(train("run", eventful("1") + Words{"-R"}).err,
               has("trainer.train.epochs was 1, and is now 3"));
   expect_same("unbroken", "run");
   train("run", eventful("1") + Words{"-R"});

@@ -107,6 +107,7 @@ TEST_F(Scoring, GivesTheRunsOwnScoreAndChangesNothing) {
                       set({"train_dataset.args.size=0"}));
   EXPECT_NEAR(metrics("scored", "validation").at(0)["loss"],
               metrics("run", "validation").at(0)["loss"], 1e-6);
+  EXPECT_THAT(failure(2, "scored", {"-R"}), has("no run to resume"));
   EXPECT_FALSE(fs::exists("scored/checkpoints"));
   EXPECT_THAT(train("run", flags + Words{"-V", "-R"}).out, has("validation: loss", "(10 samples)"));
   EXPECT_EQ(read("run/metrics.jsonl"), lines);
@@ -119,6 +120,8 @@ TEST_F(Scoring, RefusesADamagedCheckpoint) {
   bytes.back() ^= 1;
   write("run/checkpoints/latest/model.safetensors", bytes);
   EXPECT_THAT(failure(2, "scored", {"-V", "-P", "run"}), has("is damaged", "checksum"));
+  write("run/checkpoints/latest/manifest.json", "");
+  EXPECT_THAT(failure(2, "scored", {"-V", "-P", "run"}), has("is damaged", "copy it out"));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@ Each case pairs the --set flags for `trainer` with the PyTorch code that should 
 """
 
 import json
+import math
 import sys
 
 import torch
@@ -167,6 +168,12 @@ def schedulers():
         ]
         return schedules.SequentialLR(updater, parts, [5])
 
+    def after_an_epoch(updater):
+        def factor(step):
+            return 0.5 + step / 6 if step < 3 else (1 + math.cos(math.pi * (step // 3 - 1) / 7)) / 2
+
+        return schedules.LambdaLR(updater, factor)
+
     def scripted(higher):
         return (
             "metrics.score.path=probe.Scripted",
@@ -186,6 +193,11 @@ def schedulers():
         like("Warmup", "steps=6", by_step=lambda o: schedules.LinearLR(o, 0.01, total_iters=6)),
         like(
             "Warmup", "steps=5, start_factor=0.1, then.path='std.Cosine'", by_step=warm_then_cosine
+        ),
+        like(
+            "Warmup",
+            "steps=3, start_factor=0.5, then={path='std.Cosine', args.unit='epoch'}",
+            by_step=after_an_epoch,
         ),
         like(
             "WarmRestarts",

@@ -70,6 +70,7 @@ class Args {
 
   /// A table outside the component's `args`, named from the top of the config: "acoustics".
   /// Several components can declare the same one; it then takes the keys of them all.
+  /// Only the outermost options can declare one.
   template <class T, class Owner>
   void section(std::string_view name, T Owner::* member, std::string_view help) {
     if (auto* declared = visit(name, options_->*member, help)) {

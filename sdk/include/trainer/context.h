@@ -54,11 +54,11 @@ class OptimizerRef {
   detail::OptimizerHost* host_;
 };
 
-/// A component's view of its run. Take it as the constructor's last parameter, and keep a copy if
-/// you need it later. Only the functions down to `warn` may be called from loader threads.
+/// A component's view of its run. Take it as the constructor's last parameter, and keep it, or a
+/// copy, if you need it later. Only the functions down to `warn` may be called from loader threads.
 ///
-/// Components are made in this order, and can ask for those before them: datasets, models, the
-/// loss, optimizers and their schedulers, metrics, the trainer, callbacks.
+/// Components are made in this order, so a constructor can ask only for earlier ones: datasets,
+/// models, the loss, optimizers and schedulers, metrics, the trainer, callbacks.
 class TRAINER_API Context {
  public:
   explicit Context(detail::ContextHost& host) : host_(&host) {}
@@ -98,11 +98,18 @@ class TRAINER_API Context {
   /// The latest value of `trainer.validation.monitor`, if there is one.
   std::optional<double> monitored_score() const;
   bool higher_is_better() const;
+  /// False if the latest validation took place only because the run was ending. Ignoring such a
+  /// score keeps a run that is extended later equal to an unbroken one.
+  bool validation_was_scheduled() const;
+  /// True if a resume has changed what the monitored score measures: its name or direction, the
+  /// validation set, or the loss or metric behind it. Earlier scores then compare with nothing.
+  bool monitor_changed() const;
   /// Ends the run on all ranks, validated and saved, at the latest two steps from now. One rank
   /// is enough to ask.
   void request_stop(std::string_view reason) const;
 
-  /// Adds a number to the next training line of metrics.jsonl, averaged over steps and ranks.
+  /// Adds a number to metrics.jsonl, averaged over calls and ranks: to the validation's line while
+  /// batches are being scored, and otherwise to the next training line.
   void log_scalar(std::string_view name, double value) const;
   /// To TensorBoard, from rank 0; other ranks' calls do nothing. `image` is [H, W] or [C, H, W]
   /// with 1, 3 or 4 channels, of bytes or of reals from 0 to 1.

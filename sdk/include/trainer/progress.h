@@ -10,15 +10,23 @@ namespace trainer {
 /// How far a run has come. A step is one round of optimizer updates.
 class TRAINER_API Progress {
  public:
+  /// `planned_steps` is the run's length had it used today's batch size from its start.
   Progress(std::int64_t step, std::int64_t epoch, std::int64_t total_steps,
-           std::int64_t steps_per_epoch);
+           std::int64_t steps_per_epoch, std::int64_t planned_steps);
 
   /// Steps finished: 0 during the first.
   std::int64_t step() const;
   /// Epochs finished: 0 during the first.
   std::int64_t epoch() const;
   std::int64_t total_steps() const;
+  /// A last epoch that is cut short counts.
+  std::int64_t total_epochs() const;
   std::int64_t steps_per_epoch() const;
+  /// From 0 to 1. It is step / total_steps, but without a jump if a resume changes the batch size.
+  double fraction() const;
+
+  /// The same moment, in a run that begins `steps` later.
+  Progress after(std::int64_t steps) const;
 
  private:
   std::array<std::int64_t, 12> values_{};  // the spare room lets this class grow

@@ -37,8 +37,8 @@ class TRAINER_API State {
 class TRAINER_API Stateful {
  public:
   virtual ~Stateful();
-  virtual void save(State& state) const = 0;
-  virtual void load(const State& state) = 0;
+  virtual void save_state(State& state) const = 0;
+  virtual void load_state(const State& state) = 0;
 };
 
 }  // namespace trainer

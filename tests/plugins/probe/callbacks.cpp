@@ -49,7 +49,7 @@ class Fault : public trainer::Callback {
     if (context_.rank() != options_.rank || context_.progress().step() != options_.step) {
       return;
     }
-    const auto marker = context_.run_folder() / c10::str("struck-", options_.step);
+    const auto marker = context_.run_folder() / c10::str(options_.action, "-", options_.step);
     if (!options_.once || !std::filesystem::exists(marker)) {
       std::ofstream(marker) << ::getpid();
       strike(options_.action);
@@ -104,9 +104,9 @@ class Watch : public trainer::Callback {
                                                 {Event::kScored, "scored"},
                                                 {Event::kCheckpoint, "checkpoint"},
                                                 {Event::kEnd, "end"}};
-    for (const auto& [event, name] : names) {
-      events.on(event, [this, event, name] {
-        note(name, event == Event::kStart || event == Event::kEnd);
+    for (const auto& entry : names) {
+      events.on(entry.first, [this, entry] {
+        note(entry.second, entry.first == Event::kStart || entry.first == Event::kEnd);
       });
     }
   }

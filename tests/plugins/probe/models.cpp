@@ -90,8 +90,8 @@ class Net : public trainer::Model {
       }
     }
     if (options_.init == "by_rank") {
-      for (auto tensors : {parameters(), buffers()}) {
-        for (torch::Tensor& tensor : tensors) {
+      for (const auto& tensors : {parameters(), buffers()}) {
+        for (const torch::Tensor& tensor : tensors) {
           tensor.add_(context_.rank());
         }
       }
@@ -128,8 +128,12 @@ struct ConvOptions {
   }
 };
 
-class Conv : public trainer::Model {
+/// It is Stateful too, whose functions must not clash with those of torch::nn::Module.
+class Conv : public trainer::Model, public trainer::Stateful {
  public:
+  void save_state(trainer::State& /*state*/) const override {}
+  void load_state(const trainer::State& /*state*/) override {}
+
   Conv(const ConvOptions& options, const Context& context)
       : view_(options.view),
         context_(context),

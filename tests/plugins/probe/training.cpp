@@ -47,8 +47,8 @@ class PlainSgd : public trainer::Optimizer {
   explicit PlainSgd(const Context& context) : parameters_(context.parameters()) {}
 
   double rate() const override { return 0.1; }
-  void save(trainer::State& /*state*/) const override {}
-  void load(const trainer::State& /*state*/) override {}
+  void save_state(trainer::State& /*state*/) const override {}
+  void load_state(const trainer::State& /*state*/) override {}
 
   void step(double rate_factor) override {
     for (const auto& entry : parameters_) {

@@ -51,7 +51,7 @@ struct Note {
 
 }  // namespace trainer::detail
 
-#define TRAINER_DETAIL_STAMP(facts)                                                       \
-  __attribute__((used, section(".note.trainer"),                                          \
-                 aligned(4))) static constexpr ::trainer::detail::Note<sizeof(facts) - 1> \
-  kTrainerStamp(facts)
+#define TRAINER_DETAIL_IN_NOTE __attribute__((used, section(".note.trainer"), aligned(4)))
+#define TRAINER_DETAIL_STAMP(facts)                            \
+  TRAINER_DETAIL_IN_NOTE static constexpr auto kTrainerStamp = \
+      (::trainer::detail::Note<sizeof(facts) - 1>(facts))
