@@ -61,7 +61,7 @@ fs::path locate_parent(const Value& name, const fs::path& child) {
   } catch (const Error& error) {
     fail("{}: {}", to_string(name.origin), error.what());
   }
-  const fs::path beside = child.parent_path() / parent;
+  fs::path beside = child.parent_path() / parent;
   std::error_code ignored;
   const fs::path beside_target = fs::canonical(child, ignored).parent_path() / parent;
   for (const fs::path& candidate : {beside, beside_target, parent}) {

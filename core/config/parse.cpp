@@ -1,10 +1,9 @@
 #include "core/config/parse.h"
 
-#include <toml++/toml.h>
-
 #include <sstream>
 
 #include "core/base/error.h"
+#include "core/config/toml_library.h"
 
 namespace trainer::core {
 namespace {

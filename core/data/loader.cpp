@@ -1,6 +1,7 @@
 #include "core/data/loader.h"
 
 #include <ATen/ATen.h>
+#include <ATen/core/grad_mode.h>
 
 #include "core/base/guard.h"
 #include "core/data/collate.h"

@@ -95,6 +95,13 @@ TEST_F(ConfigLoad, NamesTheLineOfEachMistake) {
   EXPECT_THAT(error_of([] { load("absent.toml"); }), has("absent.toml", "No such file"));
 }
 
+TEST_F(ConfigLoad, UnquotedLettersOfOtherScriptsAreSyntaxErrorsInFilesAndTextInFlags) {
+  for (const char* text : {"[!x]", "[é]", "ключ = 1", "a = λ", "a = 1é"}) {
+    EXPECT_THAT(error_in(text), has("bad.toml:1:")) << text;
+  }
+  EXPECT_EQ(load(write("a.toml", ""), {"a=привет", "b=1é"}), R"({"a": "привет", "b": "1é"})"_json);
+}
+
 TEST_F(ConfigLoad, SetTakesTomlOrABareString) {
   EXPECT_EQ(load(write("a.toml", "[t]\nx = 1\nkept = 2"),
                  {"t.x=2.5", "t.list=[1, 2]", "t.word=two words", "t.quoted='3'", "t.url=a=b",

@@ -14,8 +14,8 @@ class Resume : public EndToEnd {
                 "train_dataset.dataloader.global_batch_size=9",
                 "model.args={ dropout = 0.3, batch_norm = true, drift = true, tied = true }",
                 "model.args.init=random", "optimizer={ path = 'std.AdamW', args.lr = 0.01 }",
-                "scheduler={ path = 'std.Warmup', args = { steps = 2, then.path = 'std.Plateau' } "
-                "}",
+                "scheduler={ path = 'std.Warmup', args.steps = 2 }",
+                "scheduler.args.then.path=std.Plateau",
                 "scheduler.args.then.args={ patience = 0, threshold = 0.9 }",
                 "callbacks.ema.path=std.EMA",
                 "trainer.train={ epochs = 3, accumulation_steps = 2, log_interval = 3 }"});
