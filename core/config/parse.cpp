@@ -55,10 +55,24 @@ void refuse_other_encodings(std::string_view text, const std::string& source) {
   }
 }
 
-std::string remedy_for(std::string_view problem) {
+std::string_view line_of(std::string_view text, std::size_t number) {
+  for (; number > 1; --number) {
+    text.remove_prefix(text.find('\n') + 1);
+  }
+  return text.substr(0, text.find('\n'));
+}
+
+std::string remedy_for(std::string_view problem, std::string_view line) {
   const auto has = [&](std::string_view part) { return problem.find(part) != std::string::npos; };
   if (has("utf-8")) {
     return "save the file as UTF-8";
+  }
+  if (line.find("\xc2\xa0") != std::string_view::npos) {
+    return "the line has a no-break space, as text copied from a page often does; use a plain one";
+  }
+  if (const std::size_t at = line.find('\r');
+      at != std::string_view::npos && at + 1 < line.size()) {
+    return "the lines end in a carriage return alone; save the file with LF or CRLF";
   }
   if (has("escape sequence")) {
     return "a backslash needs 'single quotes' around its string";
@@ -155,7 +169,7 @@ Value parse_toml(std::string_view text, const std::string& source) {
     return convert(toml::parse(text), {.source = source, .line = 1}, 0);
   } catch (const toml::parse_error& error) {
     fail("{}:{}: {}\n{}", source, error.source().begin.line, error.description(),
-         remedy_for(error.description()));
+         remedy_for(error.description(), line_of(text, error.source().begin.line)));
   }
 }
 

@@ -8,7 +8,7 @@
 namespace trainer::core {
 namespace {
 
-Value& table_in(Value& parent, const std::string& key) {
+Value& table_in(Value& parent, const char* key) {
   Value* existing = parent.find(key);
   if (existing != nullptr) {
     return *existing;

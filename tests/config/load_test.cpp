@@ -92,6 +92,8 @@ TEST_F(ConfigLoad, NamesTheLineOfEachMistake) {
   EXPECT_THAT(error_in("[meta]\ninherit = 'other.toml'"), has("bad.toml:2:", "at the top"));
   EXPECT_THAT(error_in("a = 1\nb = True\n"), has("bad.toml:2:", "lower case"));
   EXPECT_THAT(error_in("a = \"C:\\data\"\n"), has("bad.toml:1:", "single quotes"));
+  EXPECT_THAT(error_in("a = 1\nb\u00a0= 2\n"), has("bad.toml:2:", "no-break space"));
+  EXPECT_THAT(error_in("a = 1\rb = 2\r"), has("carriage return alone"));
   EXPECT_THAT(error_of([] { load("absent.toml"); }), has("absent.toml", "No such file"));
 }
 
