@@ -12,6 +12,12 @@ dependencies:
   - nlohmann_json=3.12.0
   - libcrc32c=1.1.2
   - zlib=1.3.2
+  - libsndfile=1.2.2
+  - soxr=0.1.3
+  - libjpeg-turbo=3.2.0
+  - libpng=1.6.59
+  - libsentencepiece=0.2.1
+  - openmpi=5.0.11
   - gtest=1.17.0
   - rapidcheck=2023.4.13
   - clangxx=22.1.0

@@ -3,9 +3,18 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12.15
+  - python=3.11.17  # the one that pesq is built for
   - pytorch=2.10.0=cpu_mkl*
-  - numpy=2.5.4
+  - numpy=2.4.6
   - safetensors=0.8.0
   - tensorboard=2.20.0
   - pillow=12.3.0
+  - torchvision=0.25.0
+  - transformers=5.17.0
+  - sentencepiece=0.2.1
+  - scipy=1.17.1
+  - pysoundfile=0.14.0
+  - pesq=0.0.4
+  - pip=26.2.1
+  - pip:
+      - pystoi==0.4.1
