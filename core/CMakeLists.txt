@@ -24,7 +24,8 @@ add_library(trainer_core STATIC
   cli/commands.cpp cli/launch.cpp
   data/collate.cpp data/loader.cpp
   dist/backward.cpp dist/gloo.cpp dist/group.cpp dist/threads.cpp
-  engine/assembly.cpp engine/context.cpp engine/evaluate.cpp engine/loop.cpp engine/models.cpp
+  engine/assembly.cpp engine/context.cpp engine/evaluate.cpp engine/exhibits.cpp
+  engine/loop.cpp engine/loss_scale.cpp engine/models.cpp
   engine/non_finite.cpp engine/predict.cpp engine/rank.cpp engine/reporter.cpp engine/restore.cpp
   engine/run.cpp engine/runtime.cpp engine/saver.cpp engine/stepper.cpp engine/sums.cpp
   engine/task.cpp engine/updater.cpp

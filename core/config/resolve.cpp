@@ -59,12 +59,33 @@ void expand_optimizer(Value& optimizer) {
   default_path(optimizer, "std.Adam");
 }
 
+/// A loss's short name is one of std's, or else one from the trainer's own module.
+std::string loss_path(const std::string& name, const Value* trainer_path,
+                      const FindComponent& find_component) {
+  const auto exists = [&](const std::string& path) {
+    try {
+      find_component(path, Kind::kLoss);
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  std::string standard = "std." + name;
+  if (trainer_path == nullptr || exists(standard)) {
+    return standard;
+  }
+  const std::string own = trainer_path->text.substr(0, trainer_path->text.rfind('.') + 1) + name;
+  return exists(own) ? own : standard;
+}
+
 /// Rewrites FullSubNet's short forms as `path` and `args`.
-void expand_short_forms(Value& config) {
+void expand_short_forms(Value& config, const FindComponent& find_component) {
   Value* loss = config.find("loss_function");
   if (loss != nullptr && loss->is_table()) {
     if (const auto name = take_short_form(*loss, "name", loss->find("path"))) {
-      loss->set("path", make_string("std." + name->text, name->origin));
+      loss->set("path", make_string(loss_path(name->text, find_path(config, "trainer.path"),
+                                              find_component),
+                                    name->origin));
     }
   }
   Value* several = config.find("optimizers");
@@ -228,7 +249,7 @@ MetaSettings read_meta(const Value& merged) {
 
 Config resolve_config(Value merged, const FindComponent& find_component,
                       const std::vector<std::string>& unused) {
-  expand_short_forms(merged);
+  expand_short_forms(merged, find_component);
   Field schema;
   declare_settings(schema);
   Checked checked = check_config(merged, schema, find_component, unused);

@@ -33,8 +33,8 @@ void MetaSettings::describe(Args<MetaSettings>& args) {
   args.field("description", &S::description, "A note of your own.");
   args.field("seed", &S::seed, "Decides the first weights, the data order and all randomness.");
   args.field("device", &S::device, "Where to train.").choices({"auto", "cpu", "cuda"});
-  args.field("precision", &S::precision, "Of the forward pass.").choices({"fp32", "bf16"});
-  args.field("use_amp", &S::use_amp, "Use bf16 if the hardware has it.");
+  args.field("precision", &S::precision, "Of the forward pass.").choices({"fp32", "bf16", "fp16"});
+  args.field("use_amp", &S::use_amp, "fp16 on a GPU, and bf16 on a processor that has it.");
   args.field("keep_reproducibility", &S::keep_reproducibility, "Only deterministic kernels.");
   args.field("cudnn_enable", &S::cudnn_enable, "Use cuDNN on a GPU.");
   args.field("channels_last", &S::channels_last, "The faster layout for 2-D convolutions.");
@@ -73,6 +73,12 @@ void TrainSettings::describe(Args<TrainSettings>& args) {
   args.field("keep_checkpoints", &S::keep_checkpoints, "How many stay, beside the best.").min(1);
   args.field("on_non_finite", &S::on_non_finite, "What a NaN or an infinity leads to.")
       .choices({"stop", "skip"});
+  args.field("initial_loss_scale", &S::initial_loss_scale, "Where fp16's loss scale starts.")
+      .min(1)
+      .max(1e30);
+  args.field("loss_scale_interval", &S::loss_scale_interval, "Good steps before it doubles.")
+      .min(1)
+      .max(1e9);
   args.field("broadcast_buffers", &S::broadcast_buffers, "Copy rank 0's buffers at each step.");
   args.field("bucket_cap_mb", &S::bucket_cap_mb, "Gradients that are sent together, in MiB.")
       .above(0)

@@ -56,6 +56,8 @@ struct TrainSettings {
   std::optional<std::int64_t> save_checkpoint_steps;
   std::int64_t keep_checkpoints = 2;
   std::string on_non_finite = "stop";
+  double initial_loss_scale = 65536;
+  std::int64_t loss_scale_interval = 2000;
   bool broadcast_buffers = false;
   double bucket_cap_mb = 25;
 

@@ -45,7 +45,9 @@ void ComponentContext::log_scalar(std::string_view name, double value) {
 // Rank 0 encodes even when nothing is kept, so that a dry run shows a wrong shape.
 
 void ComponentContext::log_image(std::string_view name, const at::Tensor& image) {
-  if (run_->group.is_main()) {
+  if (run_->is_scoring) {
+    run_->exhibits.add(name, encode_png(image));
+  } else if (run_->group.is_main()) {
     const Png png = encode_png(image);
     if (run_->history) {
       run_->history->events().add_image(run_->position.step, name, png);
@@ -55,7 +57,9 @@ void ComponentContext::log_image(std::string_view name, const at::Tensor& image)
 
 void ComponentContext::log_audio(std::string_view name, const at::Tensor& samples,
                                  std::int64_t rate) {
-  if (run_->group.is_main()) {
+  if (run_->is_scoring) {
+    run_->exhibits.add(name, encode_wav(samples, rate));
+  } else if (run_->group.is_main()) {
     const Wav wav = encode_wav(samples, rate);
     if (run_->history) {
       run_->history->events().add_audio(run_->position.step, name, wav);

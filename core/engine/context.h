@@ -25,6 +25,12 @@ class ComponentContext : public detail::ContextHost {
   detail::OptimizerHost& optimizer(std::string_view name) override {
     return assembly_->updater(name);
   }
+  const Dataset* train_dataset() const override {
+    return assembly_->training ? assembly_->training->dataset : nullptr;
+  }
+  const Dataset* validation_dataset() const override {
+    return assembly_->validation ? assembly_->validation->dataset : nullptr;
+  }
   NamedTensors parameters() override;
   NamedTensors weights() override { return assembly_->models.weights(); }
   Component& create(const Value& config) override;

@@ -8,8 +8,11 @@ namespace {
 
 class Scorer : public detail::EvalStepHost {
  public:
-  Scorer(const Assembly& assembly, SumTable& sums)
-      : assembly_(&assembly), sums_(&sums), metric_sums_(assembly.metrics.size()) {}
+  Scorer(const Assembly& assembly, SumTable& sums, Exhibits& exhibits)
+      : assembly_(&assembly),
+        sums_(&sums),
+        exhibits_(&exhibits),
+        metric_sums_(assembly.metrics.size()) {}
 
   void run_step(const MicroBatch& part) {
     part_ = &part;
@@ -27,11 +30,17 @@ class Scorer : public detail::EvalStepHost {
         scores[part.empty() ? entry.first : c10::str(entry.first, "/", part)] = value;
       }
     }
-    return scores;
+    const auto* summarizer = dynamic_cast<const Summarizes*>(assembly_->trainer.component);
+    return summarizer == nullptr
+               ? scores
+               : guarded(assembly_->trainer.label, [&] { return summarizer->summarize(scores); });
   }
 
   const Batch& batch() const override { return part_->batch; }
   detail::SumsHost& sums() override { return *sums_; }
+  void add_sample(std::string_view name, const Scores& scores) override {
+    exhibits_->add_sample(name, scores);
+  }
 
   void add_loss(const LossValue& given) override {
     const LossValue loss = normalized(given, std::ssize(part_->indices));
@@ -50,17 +59,32 @@ class Scorer : public detail::EvalStepHost {
   const Assembly* assembly_;
   const MicroBatch* part_ = nullptr;
   SumTable* sums_;
+  Exhibits* exhibits_;
   std::vector<SumTable> metric_sums_;
 };
+
+bool is_detail(const std::string& name) { return std::ranges::count(name, '/') > 1; }
 
 }  // namespace
 
 std::string Evaluation::to_string() const {
   std::string text;
   for (const auto& [name, value] : scores) {
-    text.insert(name == "loss" ? 0 : text.size(), fmt::format("{} {:#.4g}  ", name, value));
+    if (!is_detail(name)) {
+      text.insert(name == "loss" ? 0 : text.size(), fmt::format("{} {:#.4g}  ", name, value));
+    }
   }
   return fmt::format("{}({})", text, counted(samples, "sample"));
+}
+
+std::string Evaluation::details() const {
+  std::string text;
+  for (const auto& [name, value] : scores) {
+    if (is_detail(name)) {
+      text += fmt::format("\n  {} {:#.4g}", name, value);
+    }
+  }
+  return text;
 }
 
 std::optional<Evaluation> evaluate(Run& run, Assembly& assembly, std::int64_t max_batches) {
@@ -72,8 +96,9 @@ std::optional<Evaluation> evaluate(Run& run, Assembly& assembly, std::int64_t ma
   assembly.fire(Event::kValidationStart);
 
   run.scoring.clear();
+  run.exhibits = {};
   run.is_scoring = true;
-  Scorer scorer(assembly, run.scoring);
+  Scorer scorer(assembly, run.scoring, run.exhibits);
   Loader loader(assembly.validation.value(), /*epoch=*/0, /*offset=*/0);
   const std::int64_t batches = std::min(loader.remaining(), max_batches);
   std::int64_t done = 0;
@@ -101,6 +126,7 @@ std::optional<Evaluation> evaluate(Run& run, Assembly& assembly, std::int64_t ma
     evaluation.samples += count.get<std::int64_t>();
   }
   evaluation.scores = scorer.merged(run.group);
+  std::exchange(run.exhibits, {}).publish(run.group, run.history, run.position.step);
   return evaluation;
 }
 

@@ -13,6 +13,8 @@ struct Evaluation {
 
   /// "loss 0.2671  accuracy 0.9034  (10,000 samples)"
   std::string to_string() const;
+  /// A line for each score that `to_string` leaves out: those with two slashes or more.
+  std::string details() const;
 };
 
 /// Scores each validation sample once, across all ranks, which all get the same result. There is

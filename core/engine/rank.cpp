@@ -75,7 +75,7 @@ int validate_only(Run& run, Assembly& assembly) {
     return kExitSignalBase +
            std::ranges::max(run.group.exchange(own_status().stop_signal.load())).get<int>();
   }
-  run.log.info("validation: " + evaluation->to_string());
+  run.log.info("validation: " + evaluation->to_string() + evaluation->details());
   if (run.history) {
     run.history->add({.phase = "validation", .samples = evaluation->samples}, evaluation->scores);
     run.task.output.update_summary({{"status", "completed"},

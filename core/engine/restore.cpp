@@ -97,7 +97,7 @@ void load_exactly(const NamedTensors& targets, const Checkpoint& checkpoint,
   match.apply();
 }
 
-void load_states(Run& run, const Assembly& assembly, const Checkpoint& checkpoint) {
+void load_states(Run& run, Assembly& assembly, const Checkpoint& checkpoint) {
   const int rank = checkpoint.manifest().world_size == run.group.size() ? run.group.rank() : 0;
   load_exactly(assembly.models.weights(), checkpoint, kWeightsFile);
   if (const std::string file = state_file(kBuffersLocation, rank); checkpoint.has(file)) {
@@ -117,9 +117,15 @@ void load_states(Run& run, const Assembly& assembly, const Checkpoint& checkpoin
     detail::StateData data{checkpoint.tensors(file)};
     guarded(part.label, [&] { stateful->load_state(State(data)); });
   }
+  for (Updater& updater : assembly.updaters) {
+    const std::string file = state_file(loss_scale_location(updater.name()), 0);
+    if (auto& scale = updater.loss_scale(); scale && checkpoint.has(file)) {
+      scale->load(checkpoint.tensors(file));
+    }
+  }
 }
 
-void resume(Run& run, const Assembly& assembly, const Checkpoint& checkpoint) {
+void resume(Run& run, Assembly& assembly, const Checkpoint& checkpoint) {
   const Manifest& manifest = checkpoint.manifest();
   run.log.info(fmt::format("resuming from {}", checkpoint.folder().string()));
   const ConfigChanges changes = check_fit(run, assembly, checkpoint);

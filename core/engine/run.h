@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/data/sampler.h"
+#include "core/engine/exhibits.h"
 #include "core/engine/runtime.h"
 #include "core/engine/sums.h"
 #include "core/engine/task.h"
@@ -35,6 +36,7 @@ struct Run {
   SumTable unlogged = {};
   /// The sums for the validation line, while its batches are being scored.
   SumTable scoring = {};
+  Exhibits exhibits = {};
   bool is_scoring = false;
   /// A request on this rank that the others have not heard yet.
   std::string stop_request = {};

@@ -20,6 +20,30 @@ bool processor_has_bf16() {
 #endif
 }
 
+const std::map<std::string, c10::ScalarType>& precisions() {
+  static const std::map<std::string, c10::ScalarType> named = {
+      {"fp32", c10::kFloat}, {"bf16", c10::kBFloat16}, {"fp16", c10::kHalf}};
+  return named;
+}
+
+c10::ScalarType choose_precision(const MetaSettings& meta, c10::Device device, Log& log) {
+  const c10::ScalarType asked = precisions().at(meta.precision);
+  if (device.is_cuda()) {
+    return asked == c10::kFloat && meta.use_amp ? c10::kHalf : asked;
+  }
+  if (asked == c10::kHalf) {
+    log.warn_once("fp16 is meant for GPUs; on a processor, fp32 or bf16 is faster");
+  } else if (asked == c10::kBFloat16 && !processor_has_bf16()) {
+    log.warn_once("this processor has no bf16 instructions, so fp32 would be faster");
+  } else if (asked == c10::kFloat && meta.use_amp) {
+    if (processor_has_bf16()) {
+      return c10::kBFloat16;
+    }
+    log.info("use_amp: this processor has no bf16 instructions, so the run uses fp32");
+  }
+  return asked;
+}
+
 void seed_generator(c10::Device device, std::uint64_t value) {
   at::Generator generator = at::globalContext().defaultGenerator(device);
   const std::scoped_lock lock(generator.mutex());
@@ -29,8 +53,10 @@ void seed_generator(c10::Device device, std::uint64_t value) {
 }  // namespace
 
 std::string Runtime::to_string() const {
+  const auto named =
+      std::ranges::find(precisions(), precision, [](const auto& entry) { return entry.second; });
   return fmt::format("on {}, with {} each, in {}", device.is_cpu() ? "the CPU" : "CUDA",
-                     counted(threads, "thread"), bf16 ? "bf16" : "fp32");
+                     counted(threads, "thread"), named->first);
 }
 
 void Runtime::seed(std::uint64_t value) const {
@@ -57,13 +83,7 @@ Runtime configure_runtime(const MetaSettings& meta, int rank, int world_size, Lo
     runtime.device = c10::Device(c10::kCUDA, static_cast<c10::DeviceIndex>(rank % gpus));
     at::accelerator::setDeviceIndex(runtime.device.index());
   }
-  const bool bf16_is_fast = runtime.device.is_cuda() || processor_has_bf16();
-  runtime.bf16 = meta.precision == "bf16" || (meta.use_amp && bf16_is_fast);
-  if (!bf16_is_fast && runtime.bf16) {
-    log.warn_once("this processor has no bf16 instructions, so fp32 would be faster");
-  } else if (!bf16_is_fast && meta.use_amp) {
-    log.info("use_amp: this processor has no bf16 instructions, so the run uses fp32");
-  }
+  runtime.precision = choose_precision(meta, runtime.device, log);
 
   at::Context& context = at::globalContext();
   context.setUserEnabledCuDNN(meta.cudnn_enable);
@@ -76,14 +96,14 @@ Runtime configure_runtime(const MetaSettings& meta, int rank, int world_size, Lo
 }
 
 Autocast::Autocast(const Runtime& runtime) : runtime_(&runtime) {
-  if (runtime.bf16) {
-    at::autocast::set_autocast_dtype(runtime.device.type(), at::kBFloat16);
+  if (runtime.precision != c10::kFloat) {
+    at::autocast::set_autocast_dtype(runtime.device.type(), runtime.precision);
     at::autocast::set_autocast_enabled(runtime.device.type(), true);
   }
 }
 
 Autocast::~Autocast() {
-  if (runtime_->bf16) {
+  if (runtime_->precision != c10::kFloat) {
     at::autocast::set_autocast_enabled(runtime_->device.type(), false);
     // The cache holds cast copies of the weights, which the next update makes stale.
     at::autocast::clear_cache();

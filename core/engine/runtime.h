@@ -1,6 +1,7 @@
 #pragma once
 
 #include <c10/core/Device.h>
+#include <c10/core/ScalarType.h>
 #include <c10/util/Exception.h>
 
 #include <cstdint>
@@ -15,7 +16,8 @@ namespace trainer::core {
 /// How this rank computes.
 struct Runtime {
   c10::Device device = c10::kCPU;
-  bool bf16 = false;
+  /// Of forward passes.
+  c10::ScalarType precision = c10::kFloat;
   int threads = 1;
 
   /// "on the CPU, with 2 threads each, in fp32"

@@ -43,6 +43,11 @@ std::map<std::string, TensorMap> Saver::own_states() const {
       states[part.location] = std::move(data.tensors);
     }
   }
+  for (Updater& updater : assembly_->updaters) {
+    if (const auto& scale = updater.loss_scale()) {
+      states[loss_scale_location(updater.name())] = scale->state();
+    }
+  }
   return states;
 }
 

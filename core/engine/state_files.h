@@ -11,6 +11,10 @@ namespace trainer::core {
 /// For the buffers of ranks other than 0. No table of a config can have this name.
 constexpr const char* kBuffersLocation = "buffers";
 
+inline std::string loss_scale_location(const std::string& optimizer) {
+  return "loss_scale." + optimizer;
+}
+
 /// Rank 0 has a file for each stateful component. Another rank has one only where it differs.
 inline std::string state_file(std::string location, int rank) {
   std::erase_if(location, [](char letter) { return letter == '"' || letter == '/'; });

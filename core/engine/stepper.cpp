@@ -74,7 +74,7 @@ void Stepper::settle_all_but(std::size_t unread) {
     for (const Update& update : pending_.front().updates) {
       const UpdateNumbers numbers = update.numbers();
       attention_ = attention_ || numbers.attention;
-      if (!numbers.finite()) {
+      if (!numbers.finite() && !numbers.overflowed()) {
         bad = bad == nullptr ? &update : bad;
       } else if (numbers.weight != 0) {
         record(update, numbers);
@@ -93,9 +93,14 @@ void Stepper::settle_all_but(std::size_t unread) {
 void Stepper::record(const Update& update, const UpdateNumbers& numbers) {
   const std::string suffix = assembly_->updaters.size() > 1 ? "/" + update.optimizer : "";
   rates_["lr" + suffix] = update.rate;
+  if (numbers.loss_scale != 0) {
+    rates_["loss_scale" + suffix] = numbers.loss_scale;
+  }
   if (run_->group.is_main()) {
     run_->unlogged.add("loss" + suffix, numbers.weighted_loss, numbers.weight);
-    run_->unlogged.add("grad_norm" + suffix, numbers.gradient_norm, 1);
+    if (!numbers.overflowed()) {
+      run_->unlogged.add("grad_norm" + suffix, numbers.gradient_norm, 1);
+    }
   }
   for (const LossValue& loss : update.losses) {
     add_terms(run_->unlogged, "loss" + suffix, loss);

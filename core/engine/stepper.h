@@ -29,7 +29,7 @@ class Stepper : private detail::TrainStepHost {
   /// Whether some rank has had a request since the last call. All ranks get the same answer.
   bool take_attention();
 
-  /// The latest loss and learning rates, by their names in the logs.
+  /// The latest loss; and the learning rates and loss scales, by their names in the logs.
   double latest_loss() const { return latest_loss_; }
   const Scores& rates() const { return rates_; }
 

@@ -10,7 +10,7 @@ namespace trainer::core {
 namespace {
 
 /// The places in an update's tensor of numbers. Those before the norm are summed across ranks.
-enum Number : std::uint8_t { kWeight, kWeightedLoss, kAttention, kGradientNorm };
+enum Number : std::uint8_t { kWeight, kWeightedLoss, kAttention, kGradientNorm, kLossScale };
 
 /// As in PyTorch's clip_grad_norm_.
 constexpr double kClipEpsilon = 1e-6;
@@ -37,7 +37,8 @@ UpdateNumbers Update::numbers() const {
   return {.weight = values[kWeight],
           .weighted_loss = values[kWeightedLoss],
           .attention = values[kAttention] != 0,
-          .gradient_norm = values[kGradientNorm]};
+          .gradient_norm = values[kGradientNorm],
+          .loss_scale = values[kLossScale]};
 }
 
 Updater::Updater(const Run& run, std::string name, Labelled<Optimizer> optimizer,
@@ -50,7 +51,11 @@ Updater::Updater(const Run& run, std::string name, Labelled<Optimizer> optimizer
       clip_(clip),
       backward_(values_of(parameters_), run.group, kGradientNorm,
                 run.settings().trainer.train.bucket_cap_mb),
-      backward_label_("the backward pass for " + optimizer_.label) {}
+      backward_label_("the backward pass for " + optimizer_.label) {
+  if (run.runtime.precision == at::kHalf) {
+    loss_scale_.emplace(run.settings().trainer.train, run.runtime.device);
+  }
+}
 
 at::Tensor Updater::backpropagate(std::span<const MicroBatch> parts, const Closure& closure,
                                   bool attention, double samples, std::vector<LossValue>& losses) {
@@ -75,6 +80,10 @@ at::Tensor Updater::backpropagate(std::span<const MicroBatch> parts, const Closu
     loss = normalized(std::move(loss), std::ssize(part.indices));
     // Dividing by the samples keeps gradients at their usual size; `update` corrects the rest.
     share = loss.weight / samples;
+    if (loss_scale_) {
+      share *= loss_scale_->factor();
+      loss.mean = loss.mean.to(at::kFloat);
+    }
     mean = std::exchange(loss.mean, loss.mean.detach().to(at::kFloat));
     weight += loss.weight;
     weighted_loss += loss.mean * loss.weight;
@@ -138,17 +147,25 @@ Update Updater::update(std::span<const MicroBatch> parts, const Closure& closure
   const at::NoGradGuard no_grad;
   const double factor = rate_factor();
   at::Tensor norm = at::zeros({}, totals.options());
+  const at::Tensor scale = loss_scale_ ? loss_scale_->factor().clone() : norm;
   if (const std::vector<at::Tensor> all = gradients(); !all.empty()) {
     at::Tensor divisor = totals[kWeight] / samples;
+    if (loss_scale_) {
+      divisor *= scale;
+    }
     norm = at::linalg_vector_norm(at::stack(at::_foreach_norm(all))).to(at::kFloat) / divisor;
     if (clip_) {
       divisor *= ((norm + kClipEpsilon) / *clip_).clamp_min_(1);
     }
     // Times zero, only a NaN or an infinity is not zero. A weight of zero makes the norm a NaN.
     apply(all, factor, divisor, (norm + totals[kWeightedLoss]).mul_(0).ne_(0));
+    if (loss_scale_) {
+      loss_scale_->update(~norm.isfinite() & totals[kWeightedLoss].isfinite() &
+                          totals[kWeight].ne(0));
+    }
   }
   return {name_, optimizer_.component->rate() * factor, std::move(losses),
-          at::cat({totals, norm.unsqueeze(0)})};
+          at::cat({totals, at::stack({norm, scale})})};
 }
 
 }  // namespace trainer::core

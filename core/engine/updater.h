@@ -10,6 +10,7 @@
 
 #include "core/data/loader.h"
 #include "core/dist/backward.h"
+#include "core/engine/loss_scale.h"
 #include "core/engine/run.h"
 
 namespace trainer::core {
@@ -23,7 +24,11 @@ struct UpdateNumbers {
   /// Some rank has a request that all must hear.
   bool attention = false;
   double gradient_norm = 0;
+  /// 0 unless the run is in fp16.
+  double loss_scale = 0;
 
+  /// The gradient did not fit fp16 at this scale, which is to be expected now and then.
+  bool overflowed() const { return !finite() && std::isfinite(weighted_loss) && loss_scale > 1; }
   bool finite() const {
     return std::isfinite(weighted_loss) && (weight == 0 || std::isfinite(gradient_norm));
   }
@@ -62,6 +67,8 @@ class Updater : public detail::OptimizerHost {
           Labelled<Scheduler> scheduler, NamedTensors parameters, std::optional<double> clip);
 
   const std::string& name() const { return name_; }
+  /// Only in fp16.
+  std::optional<LossScale>& loss_scale() { return loss_scale_; }
 
   /// A collective. If the loss or a gradient is not finite on any rank, no rank changes anything.
   Update update(std::span<const MicroBatch> parts, const Closure& closure, bool attention);
@@ -80,6 +87,7 @@ class Updater : public detail::OptimizerHost {
   Labelled<Scheduler> scheduler_;
   NamedTensors parameters_;
   std::optional<double> clip_;
+  std::optional<LossScale> loss_scale_;
   Backward backward_;
   std::string backward_label_;
   bool warned_of_no_gradients_ = false;

@@ -1,6 +1,9 @@
 #include "core/report/history.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
+
+#include <regex>
 
 namespace trainer::core {
 namespace {
@@ -48,12 +51,34 @@ fs::path rewind(const RunFolder& folder, const LogSizes& sizes) {
   return folder.metrics();
 }
 
+void drop_sample_scores_after(const RunFolder& folder, std::int64_t step) {
+  const std::regex pattern(R"(step-(\d{1,18})\.jsonl)");
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(folder.scores(), ignored)) {
+    const std::string name = entry.path().filename();
+    if (std::smatch match; std::regex_match(name, match, pattern) && std::stoll(match[1]) > step) {
+      fs::remove(entry);
+    }
+  }
+}
+
 }  // namespace
 
 History::History(RunFolder folder, std::int64_t step, const LogSizes& sizes)
     : folder_(std::move(folder)),
       metrics_(rewind(folder_, sizes), O_WRONLY | O_CREAT | O_APPEND),
-      events_(folder_.tensorboard(), step) {}
+      events_(folder_.tensorboard(), step) {
+  drop_sample_scores_after(folder_, step);
+}
+
+void History::add_samples(std::int64_t step, const std::vector<Json>& lines) const {
+  std::string text;
+  for (const Json& line : lines) {
+    text += dump(line) + "\n";
+  }
+  create_folder(folder_.scores());
+  replace_file(folder_.scores() / fmt::format("step-{}.jsonl", step), text);
+}
 
 void History::add(const Moment& moment, const Scores& values) {
   Json line = {{"phase", moment.phase},

@@ -20,7 +20,7 @@ struct Moment {
   std::int64_t samples = 0;
 };
 
-/// A run's numbers over time: metrics.jsonl and TensorBoard. Only rank 0 has one.
+/// A run's numbers over time: metrics.jsonl, scores/ and TensorBoard. Only rank 0 has one.
 class History {
  public:
   /// Cuts the files back to `sizes`, their lengths at the checkpoint of `step`, so that no step
@@ -28,6 +28,8 @@ class History {
   History(RunFolder folder, std::int64_t step, const LogSizes& sizes);
 
   void add(const Moment& moment, const Scores& values);
+  /// Writes scores/step-<N>.jsonl.
+  void add_samples(std::int64_t step, const std::vector<Json>& lines) const;
   EventFile& events() { return events_; }
   LogSizes sizes() const;
 

@@ -71,8 +71,8 @@ File claim_run_folder(const RunFolder& folder, bool resume) {
          root);
   }
   if (!ours && !resume) {
-    for (const fs::path& path :
-         {folder.config(), folder.metrics(), folder.summary(), folder.checkpoints()}) {
+    for (const fs::path& path : {folder.config(), folder.metrics(), folder.summary(),
+                                 folder.scores(), folder.checkpoints()}) {
       if (has_content(path)) {
         fail("{} would be overwritten\nchoose another folder with -o, or resume a run with -R",
              path.string());

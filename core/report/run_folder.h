@@ -14,6 +14,7 @@ struct RunFolder {
   fs::path config() const { return root / "config.toml"; }
   fs::path metrics() const { return root / "metrics.jsonl"; }
   fs::path summary() const { return root / "summary.json"; }
+  fs::path scores() const { return root / "scores"; }
   fs::path tensorboard() const { return root / "tensorboard"; }
   fs::path checkpoints() const { return root / "checkpoints"; }
   /// Exists once a checkpoint has, which tells checkpoints that were moved from ones never made.

@@ -60,6 +60,7 @@ class EvalStepHost {
   virtual void add_loss(const LossValue& loss) = 0;
   virtual void score(const Batch& output) = 0;
   virtual SumsHost& sums() = 0;
+  virtual void add_sample(std::string_view name, const Scores& scores) = 0;
 };
 
 class PredictionHost {
@@ -88,6 +89,8 @@ class ContextHost {
   virtual ModelHost& model(std::string_view name) = 0;
   virtual LossHost& loss() = 0;
   virtual OptimizerHost& optimizer(std::string_view name) = 0;
+  virtual const Dataset* train_dataset() const = 0;
+  virtual const Dataset* validation_dataset() const = 0;
   virtual NamedTensors parameters() = 0;
   virtual NamedTensors weights() = 0;
   virtual Component& create(const Value& config) = 0;

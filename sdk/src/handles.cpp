@@ -36,6 +36,9 @@ const Batch& EvalStep::batch() const { return host_->batch(); }
 void EvalStep::add_loss(const LossValue& loss) { host_->add_loss(loss); }
 void EvalStep::score(const Batch& output) { host_->score(output); }
 Sums EvalStep::sums() { return Sums(host_->sums()); }
+void EvalStep::add_sample(std::string_view name, const Scores& scores) {
+  host_->add_sample(name, scores);
+}
 
 const std::filesystem::path& Prediction::input() const { return host_->input(); }
 std::filesystem::path Prediction::output(std::string_view extension) {
@@ -58,6 +61,8 @@ LossRef Context::loss() const { return LossRef(host_->loss()); }
 OptimizerRef Context::optimizer(std::string_view name) const {
   return OptimizerRef(host_->optimizer(name));
 }
+const Dataset* Context::train_dataset() const { return host_->train_dataset(); }
+const Dataset* Context::validation_dataset() const { return host_->validation_dataset(); }
 NamedTensors Context::parameters() const { return host_->parameters(); }
 NamedTensors Context::weights() const { return host_->weights(); }
 Component& Context::create_component(const detail::Value& config) const {

@@ -20,6 +20,7 @@ Stateful::~Stateful() = default;
 FusesStep::~FusesStep() = default;
 Subscribes::~Subscribes() = default;
 Predicts::~Predicts() = default;
+Summarizes::~Summarizes() = default;
 
 Scores Metric::summarize(Scores means) const { return means; }
 

@@ -114,6 +114,53 @@ TEST_F(Loop, Bf16LearnsInFlatMemory) {
   EXPECT_EQ(weights("run").at("first.weight").scalar_type(), at::kFloat);
 }
 
+TEST_F(Loop, Fp16ScalesItsLossAndResumesTheScale) {
+  const Words flags =
+      Words{"-W", "2"} +
+      set({"meta.precision=fp16",
+           "trainer.train={ epochs = 8, initial_loss_scale = 16777216, loss_scale_interval = 4 }"});
+  train("whole", flags);
+  const auto lines = metrics("whole", "train");
+  EXPECT_EQ(lines.front()["output_bytes"], 2);
+  EXPECT_FALSE(lines.front().contains("grad_norm"));
+  // It halves after a step that overflowed, and doubles after four that did not.
+  double scale = 0x1p24;
+  int doublings = 0;
+  for (int good = 0; const Json& line : lines) {
+    ASSERT_EQ(line["loss_scale"], scale) << line;
+    good = line.contains("grad_norm") ? good + 1 : 0;
+    if (good == 0) {
+      scale /= 2;
+    } else if (good % 4 == 0) {
+      scale *= 2;
+      ++doublings;
+    }
+  }
+  EXPECT_GT(doublings, 0);
+  EXPECT_EQ(summary("whole")["skipped_steps"], 0);
+
+  failure(1, "broken", flags + fault("step = 17, action = 'kill'"));
+  train("broken", flags + Words{"-R"});
+  EXPECT_EQ(column(metrics("broken", "train"), "loss_scale"), column(lines, "loss_scale"));
+  EXPECT_EQ(largest_difference(weights("whole"), weights("broken")), 0);
+}
+
+TEST_F(Loop, Fp16TakesTheStepsOfFp32AndStillStopsAtANan) {
+  const Words flags =
+      set({"trainer.train={ clip_grad_norm_value = 0.3, initial_loss_scale = 1024 }"});
+  train("exact", flags);
+  for (const std::string optimizer : {"std.SGD", "probe.PlainSgd"}) {
+    train(optimizer, flags +
+                         set({"meta.precision=fp16",
+                              "optimizer={ inherit = false, path = '" + optimizer + "' }"}) +
+                         (optimizer == "std.SGD" ? set({"optimizer.lr=0.1"}) : Words{}));
+    EXPECT_LT(largest_difference(weights("exact"), weights(optimizer)), 1e-3);
+  }
+  EXPECT_THAT(
+      failure(1, "poisoned", set({"meta.precision=fp16"}) + fault("step = 1, action = 'poison'")),
+      has("step 2: the loss is not finite"));
+}
+
 TEST_F(Loop, ConvolutionsRunChannelsLastWithTheSameResult) {
   const Words conv =
       set({"model.path=probe.Conv", "optimizer.path=std.Adam", "optimizer.args.lr=0.01"});

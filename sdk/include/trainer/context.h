@@ -14,6 +14,7 @@
 
 namespace trainer {
 
+class Dataset;
 class Model;
 
 namespace detail {
@@ -79,6 +80,9 @@ class TRAINER_API Context {
   ModelRef model(std::string_view name = {}) const;
   LossRef loss() const;
   OptimizerRef optimizer(std::string_view name = {}) const;
+  /// Null if the config has none, or the command does not read it.
+  const Dataset* train_dataset() const;
+  const Dataset* validation_dataset() const;
   /// The trainable parameters, a tied one once: for an optimizer its own, for others all.
   NamedTensors parameters() const;
   /// All models' parameters and buffers, named as in model.safetensors.
@@ -111,8 +115,9 @@ class TRAINER_API Context {
   /// Adds a number to metrics.jsonl, averaged over calls and ranks: to the validation's line while
   /// batches are being scored, and otherwise to the next training line.
   void log_scalar(std::string_view name, double value) const;
-  /// To TensorBoard, from rank 0; other ranks' calls do nothing. `image` is [H, W] or [C, H, W]
-  /// with 1, 3 or 4 channels, of bytes or of reals from 0 to 1.
+  /// To TensorBoard. While batches are being scored any rank can log, and the first to use a name
+  /// wins; at other times, only rank 0's calls count. `image` is [H, W] or [C, H, W] with 1, 3 or 4
+  /// channels, of bytes or of reals from 0 to 1.
   void log_image(std::string_view name, const at::Tensor& image) const;
   /// Likewise. `samples` is [T] or [C, T], of reals from -1 to 1.
   void log_audio(std::string_view name, const at::Tensor& samples, std::int64_t sample_rate) const;

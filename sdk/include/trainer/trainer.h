@@ -39,6 +39,8 @@ class TRAINER_API EvalStep {
   void score(const Batch& output);
   /// For the trainer's own scores, which are reported under the names given.
   Sums sums();
+  /// One sample's own scores, as a line of the run's scores/step-<N>.jsonl.
+  void add_sample(std::string_view name, const Scores& scores);
 
  private:
   detail::EvalStepHost* host_;
@@ -52,6 +54,14 @@ class TRAINER_API Trainer : public Component {
 
   virtual void train_step(TrainStep& step) = 0;
   virtual void eval_step(EvalStep& step) = 0;
+};
+
+/// Opt-in for trainers: turn a validation's merged means into what is reported, for a score that
+/// is not itself a mean. All ranks get the same means, and must give the same result.
+class TRAINER_API Summarizes {
+ public:
+  virtual ~Summarizes();
+  virtual Scores summarize(Scores means) const = 0;
 };
 
 }  // namespace trainer
