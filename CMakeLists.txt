@@ -40,7 +40,7 @@ add_subdirectory(plugins)
 
 add_executable(trainer tools/main.cpp)
 target_link_libraries(trainer PRIVATE trainer_core)
-add_custom_target(product DEPENDS trainer std_plugin vision_plugin)
+add_custom_target(product DEPENDS trainer speech_plugin std_plugin vision_plugin)
 
 if(TRAINER_BUILD_TESTS)
   enable_testing()

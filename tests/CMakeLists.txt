@@ -18,8 +18,10 @@ add_executable(torch_tests
   checkpoint/formats_test.cpp data/loader_test.cpp support/end_to_end.cpp
   e2e/config_test.cpp e2e/data_test.cpp e2e/ddp_test.cpp e2e/faults_test.cpp e2e/loop_test.cpp
   e2e/plugins_test.cpp e2e/pytorch_test.cpp e2e/resume_test.cpp e2e/scale_test.cpp
-  e2e/tensorboard_test.cpp e2e/vision_test.cpp e2e/weights_test.cpp)
-target_link_libraries(torch_tests PRIVATE test_support trainer_core ZLIB::ZLIB)
+  e2e/tensorboard_test.cpp e2e/vision_test.cpp e2e/weights_test.cpp
+  speech/data_test.cpp speech/enhance_test.cpp speech/fixture.cpp speech/parity_test.cpp
+  speech/training_test.cpp)
+target_link_libraries(torch_tests PRIVATE test_support trainer_core ZLIB::ZLIB "${SNDFILE_LIBRARY}")
 target_precompile_headers(torch_tests PRIVATE <torch/torch.h> <nlohmann/json.hpp> <gmock/gmock.h>)
 set_source_files_properties(e2e/plugins_test.cpp PROPERTIES
   COMPILE_DEFINITIONS TRAINER_CMAKE="${CMAKE_COMMAND}")

@@ -65,6 +65,19 @@ double largest_difference(const TensorMap& first, const TensorMap& second) {
   return largest;
 }
 
+Words tap(const std::string& loss_path) {
+  return set({"loss_function={ inherit = false, path = 'probe.Tap', args.loss.path = '" +
+              loss_path + "' }"});
+}
+
+TensorMap tapped(const fs::path& run, int step) {
+  return weights(run / c10::str("tap-", step, ".pt"));
+}
+
+std::string recipe(const std::string& name) {
+  return source_folder() / "configs/train" / (name + ".toml");
+}
+
 Words checkpoints(const fs::path& run) {
   Words names;
   for (const auto& entry : fs::directory_iterator(run / "checkpoints")) {

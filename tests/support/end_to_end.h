@@ -27,6 +27,11 @@ std::vector<double> column(const std::vector<Json>& lines, const std::string& ke
 Json summary(const fs::path& run);
 TensorMap weights(const fs::path& path);
 double largest_difference(const TensorMap& first, const TensorMap& second);
+/// The flags that put a probe.Tap before a loss, and what it saw at a step, counted from 0.
+Words tap(const std::string& loss_path);
+TensorMap tapped(const fs::path& run, int step = 0);
+/// The path of a config in configs/train.
+std::string recipe(const std::string& name);
 /// The names in a run's checkpoints folder, sorted.
 Words checkpoints(const fs::path& run);
 

@@ -1,3 +1,5 @@
+#include <fstream>
+
 #include "probe.h"
 
 namespace probe {
@@ -62,6 +64,39 @@ class PlainSgd : public trainer::Optimizer {
   trainer::NamedTensors parameters_;
 };
 
+struct TapOptions {
+  trainer::Nested<trainer::Loss> loss;
+  static void describe(Args<TapOptions>& args) {
+    args.field("loss", &TapOptions::loss, "The real loss.").required();
+  }
+};
+
+/// Writes the tensors that a loss gets in training to tap-<step>.pt.
+class Tap : public trainer::Loss {
+ public:
+  Tap(const TapOptions& options, const Context& context)
+      : loss_(&context.create(options.loss)), context_(context) {}
+
+  LossValue compute(const Batch& output, const Batch& batch) override {
+    if (torch::GradMode::is_enabled()) {
+      c10::Dict<std::string, torch::Tensor> all;
+      for (const Batch* part : {&output, &batch}) {
+        for (const auto& [name, tensor] : part->tensors()) {
+          all.insert(name, tensor.detach().cpu().clone());
+        }
+      }
+      const std::vector<char> bytes = torch::pickle_save(all);
+      std::ofstream(context_.run_folder() / c10::str("tap-", context_.progress().step(), ".pt"))
+          .write(bytes.data(), std::ssize(bytes));
+    }
+    return loss_->compute(output, batch);
+  }
+
+ private:
+  trainer::Loss* loss_;
+  Context context_;
+};
+
 class MeanIndex : public trainer::Metric {
  public:
   void update(const Batch& /*output*/, const Batch& batch, trainer::Sums& sums) override {
@@ -108,6 +143,7 @@ class Scripted : public trainer::Metric {
 void add_training(trainer::Registry& registry) {
   registry.add<Gan>("Gan", "Two models, and an optimizer for each.");
   registry.add<PlainSgd>("PlainSgd", "SGD at 0.1.");
+  registry.add<Tap, TapOptions>("Tap", "Records what another loss is given.");
   registry.add<MeanIndex>("MeanIndex", "The mean and variance of the samples' indices.");
   registry.add<Scripted, ScriptedOptions>("Scripted", "Scores from a list.");
 }

@@ -1,0 +1,132 @@
+#include "audio_file.h"
+
+#include <c10/util/error.h>
+#include <soxr.h>
+#include <torch/torch.h>
+
+#include <array>
+
+namespace speech {
+namespace {
+
+constexpr int kLowestRate = 1'000;
+constexpr int kHighestRate = 1'000'000;
+
+}  // namespace
+
+AudioReader::AudioReader(const fs::path& path) : file_(nullptr, std::fclose) {
+  if (std::error_code ignored; fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {
+    throw BadAudio("it is not a file");
+  }
+  // libsndfile keeps the reason for a failed open in a global, which threads would mix up.
+  file_.reset(std::fopen(path.c_str(), "rbe"));
+  if (!file_) {
+    throw BadAudio(c10::utils::str_error(errno));
+  }
+  sound_.reset(sf_open_fd(::fileno(file_.get()), SFM_READ, &info_, /*close_desc=*/SF_FALSE));
+  if (!sound_) {
+    throw BadAudio("it is empty, damaged, or in no audio format that libsndfile reads");
+  }
+  if (info_.frames <= 0 || info_.frames == SF_COUNT_MAX) {
+    throw BadAudio(info_.frames <= 0 ? "it has no samples"
+                                     : "it is truncated, or lacks its length");
+  }
+  if (info_.samplerate < kLowestRate || info_.samplerate > kHighestRate) {
+    throw BadAudio(c10::str("it claims a rate of ", info_.samplerate, " Hz"));
+  }
+}
+
+bool AudioReader::seeks_exactly() const {
+  constexpr std::array kPlain = {SF_FORMAT_PCM_S8, SF_FORMAT_PCM_U8, SF_FORMAT_PCM_16,
+                                 SF_FORMAT_PCM_24, SF_FORMAT_PCM_32, SF_FORMAT_FLOAT,
+                                 SF_FORMAT_DOUBLE};
+  return std::ranges::count(kPlain, info_.format & SF_FORMAT_SUBMASK) > 0;
+}
+
+void AudioReader::seek(int64_t frame) {
+  if (frame > 0 && sf_seek(sound_.get(), frame, SEEK_SET) != frame) {
+    throw BadAudio("it is shorter than its header says");
+  }
+}
+
+at::Tensor AudioReader::read(int64_t frames) {
+  // In pieces, so that memory follows the data that is there, whatever the header claims.
+  const int64_t piece_frames = (int64_t{1} << 20U) / channels();
+  std::vector<at::Tensor> pieces;
+  for (bool ended = false; !ended;) {
+    const int64_t wanted = std::min(frames, piece_frames);
+    const at::Tensor piece = torch::empty({wanted, channels()});
+    const int64_t got = sf_readf_float(sound_.get(), piece.data_ptr<float>(), wanted);
+    if (const int problem = sf_error(sound_.get()); problem != SF_ERR_NO_ERROR) {
+      throw BadAudio(c10::str("it is damaged (", sf_error_number(problem), ")"));
+    }
+    pieces.push_back(piece.slice(0, 0, got).t());
+    frames -= got;
+    ended = frames == 0 || got < wanted;
+  }
+  const at::Tensor samples = torch::cat(pieces, 1).contiguous();
+  if (!samples.isfinite().all().item<bool>()) {
+    throw BadAudio("it holds a NaN or an infinity");
+  }
+  return samples;
+}
+
+WavWriter::WavWriter(const fs::path& path, const AudioReader& source) {
+  constexpr int64_t kMaxWavSamples = 1'000'000'000;  // its sizes have 32 bits
+  SF_INFO info{};
+  info.samplerate = static_cast<int>(source.rate());
+  info.channels = static_cast<int>(source.channels());
+  info.format =
+      SF_FORMAT_FLOAT |
+      (source.frames() > kMaxWavSamples / source.channels() ? SF_FORMAT_RF64 : SF_FORMAT_WAV);
+  sound_.reset(sf_open(path.c_str(), SFM_WRITE, &info));
+  TORCH_CHECK(sound_, "cannot write the result: ", sf_strerror(nullptr));
+  // That chunk has the time of day in it, so equal audio would give unequal files.
+  sf_command(sound_.get(), SFC_SET_ADD_PEAK_CHUNK, nullptr, SF_FALSE);
+}
+
+void WavWriter::write(const at::Tensor& samples) {
+  const at::Tensor frames = samples.t().contiguous();
+  TORCH_CHECK(sf_writef_float(sound_.get(), frames.const_data_ptr<float>(), frames.size(0)) ==
+                  frames.size(0),
+              "cannot write the result: ", sf_strerror(sound_.get()));
+}
+
+void WavWriter::close() {
+  const int problem = sf_close(sound_.release());
+  TORCH_CHECK(problem == SF_ERR_NO_ERROR, "cannot write the result: ", sf_error_number(problem));
+}
+
+bool has_audio_extension(const fs::path& path) {
+  constexpr std::array kExtensions = {".wav",  ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif",
+                                      ".aiff", ".au",   ".caf", ".w64", ".rf64", ".sph"};
+  std::string extension = path.extension();
+  for (char& letter : extension) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return std::ranges::count(kExtensions, extension) > 0;
+}
+
+at::Tensor resample(const at::Tensor& samples, int64_t from, int64_t to) {
+  if (from == to) {
+    return samples;
+  }
+  const at::Tensor input = samples.contiguous();
+  const at::Tensor output = torch::zeros({input.size(0), ((input.size(1) * to) + from - 1) / from});
+  for (int64_t row = 0; row < input.size(0) && input.size(1) > 0; ++row) {
+    const soxr_error_t problem = soxr_oneshot(
+        static_cast<double>(from), static_cast<double>(to), 1, input[row].const_data_ptr<float>(),
+        static_cast<std::size_t>(input.size(1)), nullptr, output[row].data_ptr<float>(),
+        static_cast<std::size_t>(output.size(1)), nullptr, nullptr, nullptr, nullptr);
+    TORCH_CHECK(problem == nullptr, "cannot resample from ", from, " to ", to, " Hz: ", problem);
+  }
+  return output;
+}
+
+at::Tensor fit_length(const at::Tensor& samples, int64_t length) {
+  return samples.size(-1) >= length
+             ? samples.slice(-1, 0, length)
+             : torch::constant_pad_nd(samples, {0, length - samples.size(-1)});
+}
+
+}  // namespace speech

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <sndfile.h>
+
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <stdexcept>
+
+namespace speech {
+
+namespace fs = std::filesystem;
+
+/// A file that is no usable audio. The message says why, and leaves naming it to the caller.
+class BadAudio : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+using SoundHandle = std::unique_ptr<SNDFILE, int (*)(SNDFILE*)>;
+
+/// Any format that libsndfile knows, a piece at a time. Every function can throw BadAudio.
+class AudioReader {
+ public:
+  explicit AudioReader(const fs::path& path);
+
+  /// What the header says; at least 1.
+  int64_t frames() const { return info_.frames; }
+  int64_t channels() const { return info_.channels; }
+  int64_t rate() const { return info_.samplerate; }
+
+  /// A lossy decoder's output after a seek can differ from that of decoding from the start.
+  bool seeks_exactly() const;
+  void seek(int64_t frame);
+  /// [channels, frames] in float, all finite; shorter only at the end of the file.
+  at::Tensor read(int64_t frames);
+
+ private:
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  SF_INFO info_{};
+  SoundHandle sound_{nullptr, sf_close};
+};
+
+/// A WAV file of floats, which hold any level without clipping.
+class WavWriter {
+ public:
+  /// With the rate and channels of `source`, and in the form that its length needs.
+  WavWriter(const fs::path& path, const AudioReader& source);
+
+  /// `samples` is [channels, frames].
+  void write(const at::Tensor& samples);
+  void close();
+
+ private:
+  SoundHandle sound_{nullptr, sf_close};
+};
+
+bool has_audio_extension(const fs::path& path);
+
+/// Resamples each row of [channels, frames], on the CPU.
+at::Tensor resample(const at::Tensor& samples, int64_t from, int64_t to);
+
+/// Cuts the last dimension to `length`, or pads it with zeros.
+at::Tensor fit_length(const at::Tensor& samples, int64_t length);
+
+}  // namespace speech

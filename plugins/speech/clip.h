@@ -1,0 +1,61 @@
+#pragma once
+
+#include <trainer/context.h>
+
+#include <mutex>
+#include <set>
+#include <vector>
+
+#include "audio_file.h"
+
+namespace speech {
+
+/// One audio file, seen at a dataset's sample rate.
+class Clip {
+ public:
+  Clip(const fs::path& path, int64_t rate) : path_(path), rate_(rate) {}
+
+  /// Reads the header, and with `preload` all samples. Throws BadAudio.
+  void open(bool preload);
+
+  const std::string& path() const { return path_; }
+  /// 0 unless it has been opened.
+  int64_t length() const { return length_; }
+  /// [channels, count], with zeros past the clip's end. Throws BadAudio. Any thread may call it.
+  at::Tensor read(int64_t start, int64_t count) const;
+
+ private:
+  std::string path_;  // a fs::path takes several times the memory, and lists can have millions
+  int64_t rate_;
+  int64_t length_ = 0;
+  at::Tensor loaded_;
+};
+
+/// What a dataset does about clips that cannot be read: `on_bad_clip`.
+class BadClips {
+ public:
+  BadClips(const std::string& policy, const trainer::Context& context)
+      : skips_(policy == "skip"), context_(context) {}
+
+  template <class Options>
+  static void describe(trainer::Args<Options>& args) {
+    args.field("on_bad_clip", &Options::on_bad_clip, "What an empty or unreadable clip leads to.")
+        .choices({"skip", "stop"});
+  }
+
+  /// Opens the clips on several threads, and throws or warns if some are bad.
+  void open_all(std::vector<Clip>& clips, bool preload, int64_t threads) const;
+  /// For a fault that only decoding shows. It throws, or warns once. Any thread may call it.
+  void report(const Clip& clip, const BadAudio& problem) const;
+
+ private:
+  bool skips_;
+  trainer::Context context_;
+  mutable std::mutex mutex_;
+  mutable std::set<std::string> reported_;
+};
+
+/// Indented lines, with a count in place of those past the first 50.
+std::string as_lines(const std::vector<std::string>& items);
+
+}  // namespace speech

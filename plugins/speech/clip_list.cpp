@@ -1,0 +1,85 @@
+#include "clip_list.h"
+
+#include <c10/util/env.h>
+#include <c10/util/error.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "audio_file.h"
+
+namespace speech {
+namespace {
+
+std::string trimmed(const std::string& line) {
+  constexpr const char* kSpace = " \t\r";
+  const std::size_t first = line.find_first_not_of(kSpace);
+  return first == std::string::npos ? ""
+                                    : line.substr(first, line.find_last_not_of(kSpace) + 1 - first);
+}
+
+std::vector<std::string> read_list(const fs::path& list) {
+  std::ifstream file(list, std::ios::binary);
+  TORCH_CHECK(file, "cannot read ", list.string(), ": ", c10::utils::str_error(errno));
+  constexpr std::string_view kBom = "\xEF\xBB\xBF";
+  const auto home = c10::utils::get_env("HOME");
+  std::vector<std::string> entries;
+  for (std::string line; std::getline(file, line);) {
+    TORCH_CHECK(line.find('\0') == std::string::npos, list.string(),
+                " is not a list of paths in UTF-8; if it is in UTF-16, save it as UTF-8");
+    // On any line, since lists are often joined with cat.
+    line = trimmed(line.substr(line.starts_with(kBom) ? kBom.size() : 0));
+    if (line.starts_with("~/") && home) {
+      line.replace(0, 1, *home);
+    }
+    if (!line.empty()) {
+      entries.push_back(line);
+    }
+  }
+  TORCH_CHECK(!file.bad(), "cannot read ", list.string(), ": ", c10::utils::str_error(errno));
+  return entries;
+}
+
+}  // namespace
+
+std::vector<fs::path> audio_files_in(const fs::path& folder) {
+  std::vector<fs::path> files;
+  for (fs::recursive_directory_iterator
+           entry(folder, fs::directory_options::follow_directory_symlink),
+       end;
+       entry != end; ++entry) {
+    std::error_code ignored;
+    const bool is_folder = entry->is_directory(ignored);
+    // A link to a folder that holds it would lead in circles.
+    const bool loops = is_folder && entry->is_symlink() &&
+                       (fs::canonical(entry->path().parent_path()) / "")
+                           .string()
+                           .starts_with((fs::canonical(*entry) / "").string());
+    if (loops || entry->path().filename().string().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (!is_folder && has_audio_extension(*entry)) {
+      files.push_back(*entry);
+    }
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+std::vector<std::string> read_source(const fs::path& source) {
+  if (fs::is_directory(source)) {
+    const std::vector<fs::path> files = audio_files_in(source);
+    return {files.begin(), files.end()};
+  }
+  return has_audio_extension(source) ? std::vector{source.string()} : read_list(source);
+}
+
+fs::path locate(const std::string& entry, const fs::path& source) {
+  for (const fs::path& path : {source.parent_path() / entry, fs::path(entry)}) {
+    if (std::error_code ignored; fs::exists(path, ignored)) {
+      return path;
+    }
+  }
+  return {};
+}
+
+}  // namespace speech

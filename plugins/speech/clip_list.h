@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace speech {
+
+/// The audio files below a folder, sorted, without hidden ones.
+std::vector<std::filesystem::path> audio_files_in(const std::filesystem::path& folder);
+
+/// The paths that a source names: a folder, one audio file, or a list with a path on each line.
+/// They are as written, but for `~`; `locate` finds them.
+std::vector<std::string> read_source(const std::filesystem::path& source);
+
+/// Where an entry of `source` is: beside the list, or else from the working directory. The result
+/// is empty if it is in neither place.
+std::filesystem::path locate(const std::string& entry, const std::filesystem::path& source);
+
+}  // namespace speech

@@ -1,0 +1,139 @@
+#include "components.h"
+#include "mask_model.h"
+#include "norms.h"
+#include "sequence_model.h"
+
+namespace speech {
+namespace {
+
+using torch::Tensor;
+using trainer::Batch;
+
+struct FullSubNetOptions {
+  int64_t num_freqs = 257;
+  int64_t look_ahead = 2;
+  std::string sequence_model = "LSTM";
+  int64_t fb_num_neighbors = 0;
+  int64_t sb_num_neighbors = 15;
+  std::optional<std::string> fb_output_activate_function = "ReLU";
+  std::optional<std::string> sb_output_activate_function;
+  int64_t fb_model_hidden_size = 512;
+  int64_t sb_model_hidden_size = 384;
+  std::string norm_type = "offline_laplace_norm";
+  int64_t num_groups_in_drop_band = 2;
+  bool weight_init = true;
+
+  static void describe(trainer::Args<FullSubNetOptions>& args) {
+    using O = FullSubNetOptions;
+    args.field("num_freqs", &O::num_freqs, "Frequency bins: n_fft / 2 + 1.").min(1);
+    args.field("look_ahead", &O::look_ahead, "Future frames that a mask depends on.")
+        .min(0)
+        .max(1e4);
+    args.field("sequence_model", &O::sequence_model, "The recurrent cell.")
+        .choices({"LSTM", "GRU"});
+    args.field("fb_num_neighbors", &O::fb_num_neighbors, "Full-band outputs on each side of a bin.")
+        .min(0);
+    args.field("sb_num_neighbors", &O::sb_num_neighbors, "Magnitudes on each side of a bin.")
+        .min(0);
+    allow_activations(args.field("fb_output_activate_function", &O::fb_output_activate_function,
+                                 "After the full-band model."));
+    allow_activations(args.field("sb_output_activate_function", &O::sb_output_activate_function,
+                                 "After the sub-band model."));
+    args.field("fb_model_hidden_size", &O::fb_model_hidden_size, "Units in its two layers.").min(1);
+    args.field("sb_model_hidden_size", &O::sb_model_hidden_size, "Units in its two layers.").min(1);
+    describe_norm(args);
+    args.field("num_groups_in_drop_band", &O::num_groups_in_drop_band,
+               "Each training sample keeps one bin in this many.")
+        .min(1);
+    args.field("weight_init", &O::weight_init,
+               "Orthogonal and Xavier weights, with normal biases.");
+  }
+};
+
+/// From [B, 1, F, T] to each bin with its neighbours, reflected at the edges: [B, F, 2 * side + 1,
+/// T].
+Tensor with_neighbors(const Tensor& spectrum, int64_t side) {
+  const int64_t last = spectrum.size(2) - 1;
+  const auto integers = spectrum.options().dtype(torch::kLong);
+  const Tensor bins =
+      torch::arange(last + 1, integers).unsqueeze(1) + torch::arange(-side, side + 1, integers);
+  const Tensor reflected = last - (last - bins.abs()).abs();
+  return spectrum.squeeze(1).index_select(1, reflected.flatten()).unflatten(1, bins.sizes());
+}
+
+/// Hao, Su, Horaud and Li: "FullSubNet: a full-band and sub-band fusion model for real-time
+/// single-channel speech enhancement", ICASSP 2021.
+class FullSubNet : public MaskModel {
+ public:
+  explicit FullSubNet(const FullSubNetOptions& options)
+      : MaskModel(options.num_freqs, options.look_ahead), options_(options) {
+    TORCH_CHECK(
+        std::max({options.fb_num_neighbors, options.sb_num_neighbors,
+                  options.num_groups_in_drop_band - 1}) < options.num_freqs,
+        "num_freqs is ", options.num_freqs,
+        ", which is too few for fb_num_neighbors, sb_num_neighbors or num_groups_in_drop_band");
+    full_band_ = register_module("fb_model", std::make_shared<SequenceModel>(SequenceOptions{
+                                                 .cell = options.sequence_model,
+                                                 .inputs = options.num_freqs,
+                                                 .hidden = options.fb_model_hidden_size,
+                                                 .layers = 2,
+                                                 .outputs = options.num_freqs,
+                                                 .activation = options.fb_output_activate_function,
+                                                 .weight_init = options.weight_init}));
+    sub_band_ = register_module(
+        "sb_model", std::make_shared<SequenceModel>(SequenceOptions{
+                        .cell = options.sequence_model,
+                        .inputs = 2 * (options.sb_num_neighbors + options.fb_num_neighbors + 1),
+                        .hidden = options.sb_model_hidden_size,
+                        .layers = 2,
+                        .outputs = 2,
+                        .activation = options.sb_output_activate_function,
+                        .weight_init = options.weight_init}));
+  }
+
+  bool keep_all_bands() override { return std::exchange(options_.num_groups_in_drop_band, 1) > 1; }
+
+  Batch forward(const Batch& batch) override {
+    const Tensor input = padded_input(batch);
+    const int64_t samples = input.size(0);
+    const Tensor overview = full_band_->forward(normalize(options_.norm_type, input).squeeze(1))
+                                .unsqueeze(1)
+                                .to(input.dtype());
+    Tensor bands = normalize(options_.norm_type,
+                             torch::cat({with_neighbors(input, options_.sb_num_neighbors),
+                                         with_neighbors(overview, options_.fb_num_neighbors)},
+                                        2));
+    Batch result;
+    // A batch with fewer samples than groups would leave some frequencies untrained.
+    if (const int64_t groups = options_.num_groups_in_drop_band;
+        is_training() && groups > 1 && samples >= groups) {
+      const auto integers = input.options().dtype(torch::kLong);
+      const Tensor rows = torch::arange(samples, integers).unsqueeze(1);
+      const Tensor bins = rows % groups + torch::arange(num_freqs() / groups, integers) * groups;
+      bands = bands.flatten(0, 1)
+                  .index_select(0, (rows * num_freqs() + bins).flatten())
+                  .unflatten(0, bins.sizes());
+      result.set("bins", bins);
+    }
+    result.set(
+        "output",
+        without_delay(
+            sub_band_->forward(bands.flatten(0, 1)).unflatten(0, {samples, -1}).transpose(1, 2)));
+    return result;
+  }
+
+ private:
+  FullSubNetOptions options_;
+  std::shared_ptr<SequenceModel> full_band_;
+  std::shared_ptr<SequenceModel> sub_band_;
+};
+
+}  // namespace
+
+void add_fullsubnet(trainer::Registry& registry) {
+  add_with_alias<FullSubNet, FullSubNetOptions>(
+      registry, "FullSubNet", "fullsubnet.model.Model",
+      "A full-band model that feeds one shared by all sub-bands.");
+}
+
+}  // namespace speech

@@ -1,0 +1,280 @@
+#include <torch/torch.h>
+
+#include <bit>
+
+#include "clip.h"
+#include "clip_list.h"
+#include "components.h"
+#include "speech_set.h"
+
+namespace speech {
+namespace {
+
+using torch::Tensor;
+using trainer::Batch;
+using trainer::Random;
+
+constexpr double kEpsilon = 1e-6;
+
+struct MixtureOptions {
+  fs::path clean_dataset;
+  std::optional<int64_t> clean_dataset_limit;
+  int64_t clean_dataset_offset = 0;
+  bool pre_load_clean_dataset = false;
+  fs::path noise_dataset;
+  std::optional<int64_t> noise_dataset_limit;
+  int64_t noise_dataset_offset = 0;
+  bool pre_load_noise = false;
+  std::optional<fs::path> rir_dataset;
+  std::optional<int64_t> rir_dataset_limit;
+  int64_t rir_dataset_offset = 0;
+  bool pre_load_rir = false;
+  int64_t sr = 16000;
+  std::optional<double> sub_sample_length = 3.072;
+  std::vector<int64_t> snr_range = {-5, 20};
+  double reverb_proportion = 0;
+  double silence_length = 0.2;
+  int64_t level = -25;
+  int64_t level_spread = 10;
+  int64_t num_workers = 4;
+  std::string on_bad_clip = "skip";
+
+  static void describe(trainer::Args<MixtureOptions>& args) {
+    using O = MixtureOptions;
+    constexpr const char* kLimit = "Use at most this many files; 0 is all.";
+    constexpr const char* kOffset = "Leave out this many files from the start.";
+    constexpr const char* kPreload = "Decode them all into each rank's memory.";
+    args.field("clean_dataset", &O::clean_dataset,
+               "Speech: a list file or a folder. For the demo: tools/get-data speech-demo")
+        .required()
+        .existing();
+    args.field("clean_dataset_limit", &O::clean_dataset_limit, kLimit).min(0);
+    args.field("clean_dataset_offset", &O::clean_dataset_offset, kOffset).min(0);
+    args.field("pre_load_clean_dataset", &O::pre_load_clean_dataset, kPreload);
+    args.field("noise_dataset", &O::noise_dataset, "Noise: a list file or a folder.")
+        .required()
+        .existing();
+    args.field("noise_dataset_limit", &O::noise_dataset_limit, kLimit).min(0);
+    args.field("noise_dataset_offset", &O::noise_dataset_offset, kOffset).min(0);
+    args.field("pre_load_noise", &O::pre_load_noise, kPreload);
+    args.field("rir_dataset", &O::rir_dataset,
+               "Impulse responses; read only with reverb_proportion.");
+    args.field("rir_dataset_limit", &O::rir_dataset_limit, kLimit).min(0);
+    args.field("rir_dataset_offset", &O::rir_dataset_offset, kOffset).min(0);
+    args.field("pre_load_rir", &O::pre_load_rir, kPreload);
+    args.field("sr", &O::sr, "All audio is brought to this rate, in Hz.").min(1000).max(1e6);
+    args.field("sub_sample_length", &O::sub_sample_length,
+               "Seconds in a sample; false for whole clips.")
+        .min(0.001)
+        .max(3600);
+    args.field("snr_range", &O::snr_range, "The lowest and highest SNR, in dB.")
+        .size(2)
+        .min(-200)
+        .max(200);
+    args.field("reverb_proportion", &O::reverb_proportion, "The share of reverberant samples.")
+        .min(0)
+        .max(1);
+    args.field("silence_length", &O::silence_length, "Seconds between two noises.")
+        .min(0)
+        .max(3600);
+    args.field("target_dB_FS", &O::level, "The mixtures' middle level, in dB.").min(-200).max(0);
+    args.field("target_dB_FS_floating_value", &O::level_spread, "How far it varies each way.")
+        .min(0)
+        .max(100);
+    args.field("num_workers", &O::num_workers, "Threads that open the files at the start.").min(0);
+    BadClips::describe(args);
+  }
+};
+
+/// One of the three sources, and the keys that choose from it.
+struct Source {
+  const char* key;
+  fs::path path;
+  int64_t offset;
+  std::optional<int64_t> limit;
+  bool preload;
+  std::vector<Clip>* clips;
+
+  void list(int64_t rate, std::vector<std::string>& missing) const {
+    const std::vector<std::string> entries = read_source(path);
+    TORCH_CHECK(offset < std::ssize(entries), key, ": ", path.string(), " has ", entries.size(),
+                " audio files", offset == 0 ? "" : c10::str(", and ", key, "_offset is ", offset));
+    const int64_t left = std::ssize(entries) - offset;
+    const int64_t count = limit.value_or(0) == 0 ? left : std::min(left, limit.value_or(0));
+    for (const std::string& entry :
+         std::span(entries.begin() + offset, static_cast<std::size_t>(count))) {
+      if (const fs::path file = locate(entry, path); file.empty()) {
+        missing.push_back(c10::str(entry, " (in ", path.filename().string(), ")"));
+      } else {
+        clips->emplace_back(file, rate);
+      }
+    }
+  }
+};
+
+double rms(const Tensor& samples) {
+  return samples.to(torch::kDouble).square().mean().sqrt().item<double>();
+}
+double peak(const Tensor& samples) { return samples.abs().max().item<double>(); }
+double amplitude(int64_t decibels) { return std::pow(10, static_cast<double>(decibels) / 20); }
+
+Tensor at_level(const Tensor& samples, int64_t decibels) {
+  const Tensor full_scale = samples / (peak(samples) + kEpsilon);
+  return full_scale * (amplitude(decibels) / (rms(full_scale) + kEpsilon));
+}
+
+/// The first part of the convolution, as long as `speech`.
+Tensor reverberate(const Tensor& speech, const Tensor& response) {
+  const auto size =
+      static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(speech.numel() + response.numel())));
+  return torch::fft::irfft(torch::fft::rfft(speech, size) * torch::fft::rfft(response, size), size)
+      .slice(0, 0, speech.numel());
+}
+
+class Mixtures : public SpeechSet {
+ public:
+  Mixtures(const MixtureOptions& options, const trainer::Context& context)
+      : SpeechSet(options.sr), options_(options), bad_clips_(options.on_bad_clip, context) {
+    TORCH_CHECK(options.snr_range[0] <= options.snr_range[1],
+                "snr_range must have its low end first");
+    const std::vector<Source> all = sources();
+    std::vector<std::string> missing;
+    for (const Source& source : all) {
+      source.list(rate(), missing);
+    }
+    TORCH_CHECK(missing.empty(), "these files do not exist:", as_lines(missing),
+                "\na relative path starts beside its list, or at the working directory");
+    for (const Source& source : all) {
+      bad_clips_.open_all(*source.clips, source.preload, options.num_workers);
+      std::erase_if(*source.clips, [](const Clip& clip) { return clip.length() == 0; });
+      TORCH_CHECK(!source.clips->empty(), source.key, ": no clip of ", source.path.string(),
+                  " can be read");
+    }
+  }
+
+  int64_t size() const override { return std::ssize(speech_); }
+
+  Batch get(int64_t index, Random& random) const override {
+    fs::path file;
+    Tensor clean = read_from(speech_, index, [&](const Clip& clip) {
+      file = clip.path();
+      const int64_t length =
+          options_.sub_sample_length ? samples_in(*options_.sub_sample_length) : clip.length();
+      return clip.read(random.integer(0, std::max<int64_t>(0, clip.length() - length)), length)
+          .mean(0);
+    });
+    const Tensor noise = at_level(draw_noise(clean.numel(), random), options_.level);
+    if (random.chance(options_.reverb_proportion)) {
+      clean = reverberate(
+          clean, read_from(responses_, any_of(responses_, random), [&](const Clip& clip) {
+            const Tensor channels = clip.read(0, std::min(clip.length(), clean.numel()));
+            return channels[random.integer(0, channels.size(0) - 1)];
+          }));
+    }
+    clean = at_level(clean, options_.level);
+    const int64_t snr = random.integer(options_.snr_range[0], options_.snr_range[1]);
+    const Tensor noisy = clean + noise * (rms(clean) / amplitude(snr) / (rms(noise) + kEpsilon));
+
+    // As in the Python code, the top of the range is never drawn.
+    const int64_t spread = options_.level_spread;
+    const int64_t level = options_.level + (spread == 0 ? 0 : random.integer(-spread, spread - 1));
+    double gain = amplitude(level) / (rms(noisy) + kEpsilon);
+    if (gain * peak(noisy) > 0.999) {
+      gain = (0.99 - kEpsilon) / peak(noisy);
+    }
+    return make_sample(
+        noisy * gain, clean * gain,
+        {.name = file.parent_path().filename() / file.stem(), .folder = "", .position = index});
+  }
+
+ private:
+  std::vector<Source> sources() {
+    const MixtureOptions& o = options_;
+    std::vector<Source> all = {{.key = "clean_dataset",
+                                .path = o.clean_dataset,
+                                .offset = o.clean_dataset_offset,
+                                .limit = o.clean_dataset_limit,
+                                .preload = o.pre_load_clean_dataset,
+                                .clips = &speech_},
+                               {.key = "noise_dataset",
+                                .path = o.noise_dataset,
+                                .offset = o.noise_dataset_offset,
+                                .limit = o.noise_dataset_limit,
+                                .preload = o.pre_load_noise,
+                                .clips = &noises_}};
+    if (o.reverb_proportion > 0) {
+      const fs::path path = o.rir_dataset.value_or("");
+      TORCH_CHECK(fs::exists(path), "reverb_proportion is ", o.reverb_proportion,
+                  ", and rir_dataset ",
+                  path.empty() ? "is not set" : path.string() + " does not exist",
+                  "\nname a list or a folder of impulse responses, or set reverb_proportion = 0");
+      all.push_back({.key = "rir_dataset",
+                     .path = path,
+                     .offset = o.rir_dataset_offset,
+                     .limit = o.rir_dataset_limit,
+                     .preload = o.pre_load_rir,
+                     .clips = &responses_});
+    }
+    return all;
+  }
+
+  static int64_t any_of(const std::vector<Clip>& clips, Random& random) {
+    return random.integer(0, std::ssize(clips) - 1);
+  }
+
+  /// Reads from the clip at `index`, or if that turns out to be bad, from the next good one.
+  Tensor read_from(const std::vector<Clip>& clips, int64_t index,
+                   const std::function<Tensor(const Clip&)>& read) const {
+    for (std::size_t tried = 0; tried < clips.size(); ++tried) {
+      const Clip& clip = clips[(static_cast<std::size_t>(index) + tried) % clips.size()];
+      try {
+        return read(clip);
+      } catch (const BadAudio& problem) {
+        bad_clips_.report(clip, problem);
+      }
+    }
+    throw std::runtime_error("no clip of the source with " + clips.front().path() + " can be read");
+  }
+
+  /// Joins random noises with gaps, and crops. The crop comes first, so that only it is decoded.
+  Tensor draw_noise(int64_t length, Random& random) const {
+    struct Piece {
+      int64_t index, begin, end;
+    };
+    std::vector<Piece> pieces;
+    for (int64_t begin = 0; begin < length;
+         begin = pieces.back().end + samples_in(options_.silence_length)) {
+      const int64_t index = any_of(noises_, random);
+      pieces.push_back(
+          {.index = index, .begin = begin, .end = begin + noises_.begin()[index].length()});
+    }
+    const int64_t crop = random.integer(0, std::max<int64_t>(0, pieces.back().end - length));
+    const Tensor noise = torch::zeros({length});
+    for (const Piece& piece : pieces) {
+      const int64_t from = std::max(piece.begin, crop);
+      if (const int64_t count = std::min(piece.end, crop + length) - from; count > 0) {
+        noise.narrow(0, from - crop, count)
+            .copy_(read_from(noises_, piece.index, [&](const Clip& clip) {
+              return clip.read((from - piece.begin) % clip.length(), count).mean(0);
+            }));
+      }
+    }
+    return noise;
+  }
+
+  MixtureOptions options_;
+  BadClips bad_clips_;
+  std::vector<Clip> speech_;
+  std::vector<Clip> noises_;
+  std::vector<Clip> responses_;
+};
+
+}  // namespace
+
+void add_mixtures(trainer::Registry& registry) {
+  add_with_alias<Mixtures, MixtureOptions>(
+      registry, "Mixtures", "dataset_train.Dataset",
+      "Speech, mixed with noise and reverberation as it is read.");
+}
+
+}  // namespace speech
