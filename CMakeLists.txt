@@ -34,13 +34,16 @@ find_package(Threads REQUIRED)
 find_package(tomlplusplus 3.3 CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 
+# All that a run needs, without the tests.
+add_custom_target(product)
+
 add_subdirectory(sdk)
 add_subdirectory(core)
 add_subdirectory(plugins)
 
 add_executable(trainer tools/main.cpp)
 target_link_libraries(trainer PRIVATE trainer_core)
-add_custom_target(product DEPENDS trainer speech_plugin std_plugin vision_plugin)
+add_dependencies(product trainer)
 
 if(TRAINER_BUILD_TESTS)
   enable_testing()

@@ -6,7 +6,7 @@ add_library(trainer_base STATIC
   config/check.cpp config/compare.cpp config/fields.cpp config/load.cpp config/parse.cpp
   config/paths.cpp config/resolve.cpp config/scalars.cpp config/settings.cpp config/value.cpp
   data/sampler.cpp
-  dist/launcher.cpp dist/rendezvous.cpp
+  dist/backend_choice.cpp dist/launcher.cpp dist/network.cpp dist/placement.cpp dist/rendezvous.cpp
   plugin/catalog.cpp plugin/listing.cpp plugin/load.cpp plugin/search.cpp plugin/stamp.cpp
   report/console.cpp report/log.cpp report/run_folder.cpp)
 target_include_directories(trainer_base PUBLIC "${PROJECT_SOURCE_DIR}")
@@ -23,8 +23,9 @@ add_library(trainer_core STATIC
   checkpoint/weights.cpp
   cli/commands.cpp cli/launch.cpp
   data/collate.cpp data/loader.cpp
-  dist/backward.cpp dist/gloo.cpp dist/group.cpp dist/threads.cpp
-  engine/assembly.cpp engine/context.cpp engine/evaluate.cpp engine/exhibits.cpp
+  dist/backward.cpp dist/connect.cpp dist/gloo.cpp dist/group.cpp dist/sync_batch_norm.cpp
+  dist/threads.cpp
+  engine/agreement.cpp engine/assembly.cpp engine/context.cpp engine/evaluate.cpp engine/exhibits.cpp
   engine/loop.cpp engine/loss_scale.cpp engine/models.cpp
   engine/non_finite.cpp engine/predict.cpp engine/rank.cpp engine/reporter.cpp engine/restore.cpp
   engine/run.cpp engine/runtime.cpp engine/saver.cpp engine/stepper.cpp engine/sums.cpp
@@ -36,3 +37,5 @@ target_precompile_headers(trainer_core PRIVATE
   <torch/torch.h> <torch/csrc/distributed/c10d/ProcessGroup.hpp> <nlohmann/json.hpp> <fmt/ranges.h>)
 set_source_files_properties(cli/commands.cpp PROPERTIES
   COMPILE_DEFINITIONS TRAINER_VERSION="${PROJECT_VERSION}")
+
+add_subdirectory(dist/backends)

@@ -1,6 +1,7 @@
 # The last folder on the plugin search path is <the binary's folder>/../lib/trainer/plugins.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/trainer/plugins")
 
-add_subdirectory(speech)
-add_subdirectory(std)
-add_subdirectory(vision)
+foreach(plugin speech std text vision)
+  add_subdirectory(${plugin})
+  add_dependencies(product ${plugin}_plugin)
+endforeach()

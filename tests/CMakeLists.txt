@@ -11,20 +11,26 @@ target_compile_definitions(test_support PRIVATE
   TRAINER_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TRAINER_BUILD_DIR="${PROJECT_BINARY_DIR}")
 
 add_executable(light_tests
-  config/load_test.cpp config/merge_property_test.cpp data/sampler_test.cpp e2e/tools_test.cpp)
+  config/load_test.cpp config/merge_property_test.cpp data/sampler_test.cpp dist/placement_test.cpp
+  e2e/tools_test.cpp)
 target_link_libraries(light_tests PRIVATE test_support rapidcheck)
 
 add_executable(torch_tests
   checkpoint/formats_test.cpp data/loader_test.cpp support/end_to_end.cpp
   e2e/config_test.cpp e2e/data_test.cpp e2e/ddp_test.cpp e2e/faults_test.cpp e2e/loop_test.cpp
   e2e/plugins_test.cpp e2e/pytorch_test.cpp e2e/resume_test.cpp e2e/scale_test.cpp
-  e2e/tensorboard_test.cpp e2e/vision_test.cpp e2e/weights_test.cpp
+  e2e/gpu_test.cpp e2e/recipes_test.cpp e2e/sparsity_test.cpp e2e/tensorboard_test.cpp
+  e2e/weights_test.cpp dist/launchers_test.cpp dist/sync_batch_norm_test.cpp
   speech/data_test.cpp speech/enhance_test.cpp speech/fixture.cpp speech/parity_test.cpp
-  speech/training_test.cpp)
+  speech/training_test.cpp text/text_test.cpp
+  vision/idx_test.cpp vision/images_test.cpp vision/pose_test.cpp)
 target_link_libraries(torch_tests PRIVATE test_support trainer_core ZLIB::ZLIB "${SNDFILE_LIBRARY}")
 target_precompile_headers(torch_tests PRIVATE <torch/torch.h> <nlohmann/json.hpp> <gmock/gmock.h>)
 set_source_files_properties(e2e/plugins_test.cpp PROPERTIES
   COMPILE_DEFINITIONS TRAINER_CMAKE="${CMAKE_COMMAND}")
+find_program(TRAINER_MPIRUN mpirun)
+set_source_files_properties(dist/launchers_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS TRAINER_MPIRUN="${TRAINER_MPIRUN}")
 add_dependencies(torch_tests product probe_plugin)
 
 foreach(tests light_tests torch_tests)

@@ -8,6 +8,8 @@
 #include "core/base/status.h"
 #include "core/config/load.h"
 #include "core/config/parse.h"
+#include "core/config/paths.h"
+#include "core/dist/backend_choice.h"
 #include "core/engine/models.h"
 #include "core/engine/rank.h"
 #include "core/engine/runtime.h"
@@ -143,19 +145,60 @@ JobResult check(const Task& task) {
   });
 }
 
-JobResult run_ranks(const Task& task) {
+bool starts_mpi(const Task& task) {
+  return task.placement.world_size > 1 &&
+         (task.backend == "mpi" || task.placement.meeting.via == Meeting::Via::kMpiBroadcast);
+}
+
+void place_ranks(Task& task, const Options& options, int gpus) {
+  task.placement = place(options.placement, gpus, environment_variable);
+  task.devices = options.placement.devices;
+  if (task.mode == Mode::kPredict) {
+    task.placement.world_size = task.placement.ranks = 1;
+    return;
+  }
+  const BackendChoice backend = choose_backend(options.placement, task.placement, gpus);
+  task.backend = backend.name;
+  if (!backend.warning.empty()) {
+    print_to_stderr(fmt::format("warning: {}\n", backend.warning));
+  }
+  if (options.max_restarts > 0 && starts_mpi(task)) {
+    fail(
+        "--max-restarts cannot work here, since MPI starts only once in a job\nrun the command "
+        "again with -R");
+  }
+}
+
+JobResult run_ranks(const Task& task, int attempt) {
+  const Placement& placement = task.placement;
+  Meeting meeting = placement.meeting;
+  if (meeting.via == Meeting::Via::kTorchrun) {
+    meeting.attempt += fmt::format(".{}", attempt);
+  }
+  Rendezvous rendezvous(
+      meeting, placement.has_rank_zero() && placement.world_size > 1 && task.backend != "mpi");
   // One file can take any time to predict.
   const bool predicts = task.mode == Mode::kPredict;
-  Rendezvous rendezvous = task.world_size > 1 ? open_rendezvous() : Rendezvous{};
-  return run_job({.world_size = task.world_size,
+  return run_job({.ranks = placement.ranks,
+                  .first_rank = placement.first_rank,
+                  .has_remote_peers = !placement.has_all_ranks(),
                   .timeout = predicts ? std::nullopt : read_meta(task.config).timeout,
                   .name_ranks = !predicts},
-                 [&](int rank) { return run_rank(task, rank, std::move(rendezvous)); });
+                 [&](int rank) { return run_rank(task, rank, rendezvous); });
+}
+
+/// A job that starts again goes on from its checkpoints, if it got as far as one.
+void resume_if_saved(Task& task) {
+  if (task.mode == Mode::kTrain &&
+      (fs::exists(task.output.checkpoints()) || fs::exists(task.output.saved_marker()))) {
+    task.resume_from = task.output;
+  }
 }
 
 /// Rank 0 records every ending but those that it does not live to see.
 void record_ending(const Task& task, const JobResult& result) {
-  if (!task.output.exists() || !result.reached_training || result.exit_status == kExitDone) {
+  if (!task.output.exists() || !task.placement.has_rank_zero() || !result.reached_training ||
+      result.exit_status == kExitDone) {
     return;
   }
   try {
@@ -181,18 +224,27 @@ int launch(const Options& options) {
   if (checked.exit_status != kExitDone) {
     return report(checked);
   }
-  if (task.mode != Mode::kPredict) {
-    task.world_size = options.world_size.value_or(std::max(checked.gpu_count, 1));
+  place_ranks(task, options, checked.gpu_count);
+  if (task.mode == Mode::kPredict && !task.placement.has_rank_zero()) {
+    return kExitDone;
   }
+  // torchrun also restarts a job whose folder was refused, and that must not turn into a resume.
+  const std::string job = task.placement.job;
+  const bool restarted = task.placement.restarted && task.output.is_claimed_by(job);
   std::optional<File> lock;
-  if (task.output.exists()) {
-    lock = claim_run_folder(task.output, options.resume);
+  if (task.output.exists() && task.placement.has_rank_zero()) {
+    lock = claim_run_folder(task.output,
+                            options.resume || (restarted && fs::exists(task.output.config())), job);
   }
-  for (int restarts = 0;;) {
-    const JobResult result = run_ranks(task);
+  if (restarted) {
+    resume_if_saved(task);
+  }
+  for (int restarts = 0, attempt = 0;; ++attempt) {
+    JobResult result = run_ranks(task, attempt);
     record_ending(task, result);
-    if (result.error.find(kViewError) != std::string::npos &&
-        read_meta(task.config).channels_last) {
+    const bool blames_layout =
+        result.error.find(kViewError) != std::string::npos && read_meta(task.config).channels_last;
+    if (blames_layout && !starts_mpi(task)) {
       print_to_stderr(
           "warning: a view() cannot take channels-last tensors, so the run starts again "
           "without that layout; reshape() takes both\n");
@@ -201,12 +253,10 @@ int launch(const Options& options) {
       report(result);
       print_to_stderr(fmt::format("restart {} of {}\n", ++restarts, options.max_restarts));
     } else {
+      result.error += blames_layout ? "\nor set meta.channels_last = false" : "";
       return report(result);
     }
-    if (task.mode == Mode::kTrain &&
-        (fs::exists(task.output.checkpoints()) || fs::exists(task.output.saved_marker()))) {
-      task.resume_from = task.output;
-    }
+    resume_if_saved(task);
   }
 }
 

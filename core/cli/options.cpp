@@ -11,7 +11,25 @@ namespace trainer::core {
 namespace {
 
 constexpr int kMaxLocalRanks = 1024;
+constexpr int kMaxRanks = 1'000'000;
 constexpr int kMaxRestarts = 1'000'000;
+
+void declare_placement(CLI::App& app, PlacementFlags& flags) {
+  const auto list = [&](const char* names, std::vector<int>& target, int lowest) {
+    return app.add_option(names, target)
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(CLI::Range(lowest, kMaxLocalRanks));
+  };
+  app.add_option("-W,--world_size,--world-size", flags.world_size)->check(CLI::Range(1, kMaxRanks));
+  app.add_option("-d,--distributed-backend,--distributed_backend", flags.backend)
+      ->check(CLI::IsMember({"gloo", "nccl", "mpi"}));
+  app.add_option("--dist-url,--dist_url", flags.dist_url);
+  auto* node =
+      app.add_option("--node-rank,--node_rank", flags.node_rank)->check(CLI::Range(0, kMaxRanks));
+  list("--ranks-per-node,--ranks_per_node", flags.ranks_per_node, 1)->needs(node);
+  list("--devices,--gpu", flags.devices, 0);
+}
 
 void declare(CLI::App& app, Options& options) {
   const CLI::Validator not_empty(
@@ -27,12 +45,10 @@ void declare(CLI::App& app, Options& options) {
   // One value each, or CLI11 would read "[1, 2]" as two.
   app.add_option("--set", options.overrides)->allow_extra_args(false);
   app.add_option("--plugin-path,--plugin_path", options.plugin_paths)->allow_extra_args(false);
-  app.add_option("-W,--world_size,--world-size", options.world_size)
-      ->check(CLI::Range(1, kMaxLocalRanks));
+  declare_placement(app, options.placement);
   app.add_option("--max-restarts,--max_restarts", options.max_restarts)
       ->check(CLI::Range(0, kMaxRestarts));
   app.add_flag("--no-strict", options.no_strict);
-  text("-d,--distributed-backend,--distributed_backend", options.backend);
 
   auto* config = text("-C,--configuration", options.configuration);
   auto* output = text("-o,--output-dir,--output_dir", options.output);
@@ -104,8 +120,9 @@ Options parse_options(int argc, const char* const* argv) {
   if (options.json && !options.print_config && !options.list_plugins && options.describe.empty()) {
     fail("--json goes with --print-config, --list-plugins or --describe");
   }
-  if (options.backend != "gloo") {
-    fail("-d {}: the only distributed backend of this build is gloo", options.backend);
+  if (const PlacementFlags& flags = options.placement;
+      !flags.node_rank && flags.world_size > kMaxLocalRanks) {
+    fail("-W: one machine can have 1 to {} ranks", kMaxLocalRanks);
   }
   expand_homes(options);
   for (const std::string& folder : options.plugin_paths) {
@@ -129,8 +146,11 @@ std::string help_text() {
   -C, --configuration FILE   the config
   --set KEY=VALUE            override a key, with a TOML value or a bare string
   -o, --output-dir DIR       the run folder (default: <meta.save_dir>/<config's name>)
-  -W, --world-size N         ranks on this machine (default: one for each GPU, else one)
-  -d, --distributed-backend  gloo
+  -W, --world-size N         ranks in all (default: one for each GPU, else one)
+  --gpu N, --devices 2,3     the GPUs to use
+  -d, --distributed-backend  gloo, nccl or mpi (default: nccl on GPUs, else gloo)
+  --node-rank N --ranks-per-node 2,1 --dist-url tcp://HOST:PORT   across machines;
+                             under torchrun, srun or mpirun, none is needed
   -R, --resume               go on from the run folder's newest whole checkpoint
   --max-restarts N           resume by itself after a failure, up to N times
   -P, --preloaded-model-path WEIGHTS   a checkpoint, .safetensors or torch.save file

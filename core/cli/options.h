@@ -1,8 +1,9 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
+
+#include "core/dist/placement.h"
 
 namespace trainer::core {
 
@@ -12,8 +13,7 @@ struct Options {
   std::vector<std::string> overrides;
   std::vector<std::string> plugin_paths;
   std::string output;
-  std::optional<int> world_size;
-  std::string backend = "gloo";
+  PlacementFlags placement;
   int max_restarts = 0;
   bool resume = false;
   std::string preloaded;

@@ -44,6 +44,8 @@ void MetaSettings::describe(Args<MetaSettings>& args) {
       .max(1e7);
   args.field("preloaded_model_path", &S::preloaded_model_path, "The weights to start from (-P).");
   args.field("strict_preload", &S::strict_preload, "Those weights must fit the model exactly.");
+  args.field("preload_except", &S::preload_except, "Patterns of names that are not loaded.");
+  args.field("preload_prefix", &S::preload_prefix, "Taken off the file's names that have it.");
 }
 
 void LoaderSettings::describe(Args<LoaderSettings>& args) {
@@ -79,6 +81,7 @@ void TrainSettings::describe(Args<TrainSettings>& args) {
   args.field("loss_scale_interval", &S::loss_scale_interval, "Good steps before it doubles.")
       .min(1)
       .max(1e9);
+  args.field("sync_batch_norm", &S::sync_batch_norm, "BatchNorm over all ranks' samples.");
   args.field("broadcast_buffers", &S::broadcast_buffers, "Copy rank 0's buffers at each step.");
   args.field("bucket_cap_mb", &S::bucket_cap_mb, "Gradients that are sent together, in MiB.")
       .above(0)

@@ -28,6 +28,8 @@ struct MetaSettings {
   std::optional<double> timeout = 1800;
   std::optional<fs::path> preloaded_model_path;
   bool strict_preload = true;
+  std::vector<std::string> preload_except;
+  std::string preload_prefix;
 
   static void describe(Args<MetaSettings>& args);
 };
@@ -58,6 +60,7 @@ struct TrainSettings {
   std::string on_non_finite = "stop";
   double initial_loss_scale = 65536;
   std::int64_t loss_scale_interval = 2000;
+  bool sync_batch_norm = false;
   bool broadcast_buffers = false;
   double bucket_cap_mb = 25;
 

@@ -40,16 +40,22 @@ MicroBatch Source::read(std::int64_t epoch, std::int64_t offset) const {
   MicroBatch part{.batch = {},
                   .indices = sampler.share(epoch, offset, rank, world_size),
                   .global_size = sampler.batch_size_at(offset)};
-  if (part.empty()) {
+  std::vector<std::int64_t> rows = part.indices;
+  if (fills_rows && rows.size() < 2) {
+    rows.assign(
+        2, (part.empty() ? sampler.share(epoch, offset, 0, world_size) : part.indices).front());
+    part.presence = static_cast<double>(part.indices.size()) / 2;
+  }
+  if (rows.empty()) {
     return part;
   }
   std::vector<Random> randoms;
-  randoms.reserve(part.indices.size());
-  for (const std::int64_t index : part.indices) {
+  randoms.reserve(rows.size());
+  for (const std::int64_t index : rows) {
     randoms.push_back(random_for(sampler.seed, stream, epoch, index));
   }
   const at::NoGradGuard no_grad;
-  part.batch = guarded(label, [&] { return read_samples(*this, part.indices, randoms); });
+  part.batch = guarded(label, [&] { return read_samples(*this, rows, randoms); });
   if (pin_memory && device.is_cuda()) {
     change_tensors(part.batch, [](const at::Tensor& tensor) { return tensor.pin_memory(); });
   }

@@ -16,6 +16,8 @@ struct MicroBatch {
   std::vector<std::int64_t> indices;
   /// The samples of all ranks together.
   std::int64_t global_size = 0;
+  /// The samples for each row of `batch`. Under 1, the rows were filled up: see Source::fills_rows.
+  double presence = 1;
 
   bool empty() const { return indices.empty(); }
 };
@@ -31,6 +33,9 @@ struct Source {
   std::int64_t workers = 0;
   bool pin_memory = false;
   at::Device device = at::kCPU;
+  /// For SyncBatchNorm, in which every rank must take part, and LibTorch refuses a single row: a
+  /// lone sample comes twice, and an empty share gets two rows that count for nothing.
+  bool fills_rows = false;
 
   /// The batch at `offset` of an epoch, on the CPU. Any thread may call it.
   MicroBatch read(std::int64_t epoch, std::int64_t offset) const;

@@ -1,17 +1,11 @@
 #pragma once
 
-#include <c10/util/intrusive_ptr.h>
-
-#include "core/dist/rendezvous.h"
-
-namespace c10d {
-class ProcessGroup;
-}
+#include "core/dist/backends/entry.h"
 
 namespace trainer::core {
 
-/// Returns once all ranks have connected. Rank 0 serves the rendezvous.
-c10::intrusive_ptr<c10d::ProcessGroup> connect_gloo(int rank, int world_size,
-                                                    Rendezvous rendezvous);
+/// Returns once all ranks have connected. The others reach this one at `own_host`.
+c10::intrusive_ptr<c10d::Backend> connect_gloo(const BackendRequest& request,
+                                               const std::string& own_host);
 
 }  // namespace trainer::core

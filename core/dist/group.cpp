@@ -3,13 +3,19 @@
 #include <torch/csrc/distributed/c10d/comm.hpp>
 
 #include "core/base/status.h"
-#include "core/dist/gloo.h"
 
 namespace trainer::core {
 
-Group::Group(int rank, int world_size, Rendezvous rendezvous) : rank_(rank), size_(world_size) {
-  if (world_size > 1) {
-    waiting_for_peers([&] { group_ = connect_gloo(rank, world_size, std::move(rendezvous)); });
+Group::Group(const Membership& member, Rendezvous& rendezvous)
+    : rank_(member.rank), size_(member.world_size) {
+  if (size_ > 1) {
+    group_ = connect(member, rendezvous);
+  }
+}
+
+void Group::sum(const at::Tensor& tensor) const {
+  if (std::vector tensors = {tensor}; group_) {
+    waiting_for_peers([&] { group_->allreduce(tensors)->wait(); });
   }
 }
 

@@ -3,11 +3,10 @@
 #include <ATen/core/Tensor.h>
 
 #include <string>
-#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <vector>
 
 #include "core/base/json.h"
-#include "core/dist/rendezvous.h"
+#include "core/dist/connect.h"
 
 namespace trainer::core {
 
@@ -16,7 +15,7 @@ namespace trainer::core {
 class Group {
  public:
   Group() = default;
-  Group(int rank, int world_size, Rendezvous rendezvous);
+  Group(const Membership& member, Rendezvous& rendezvous);
 
   int rank() const { return rank_; }
   int size() const { return size_; }
@@ -27,6 +26,8 @@ class Group {
   void barrier() const;
   /// Overwrites `tensors` with rank 0's.
   void broadcast(const std::vector<at::Tensor>& tensors) const;
+  /// Overwrites `tensor` with the sum of all ranks'.
+  void sum(const at::Tensor& tensor) const;
   /// Every rank's bytes, in rank order.
   std::vector<std::string> exchange_bytes(const std::string& own) const;
   /// Every rank's value, in rank order. NaN and infinities survive.

@@ -84,7 +84,8 @@ class Job {
   void start(const std::function<int(int)>& body) {
     const pid_t launcher = ::getpid();
     std::fflush(nullptr);
-    for (int number = 0; number < options_.world_size; ++number) {
+    for (int number = options_.first_rank; number < options_.first_rank + options_.ranks;
+         ++number) {
       void* memory = ::mmap(nullptr, sizeof(RankStatus), PROT_READ | PROT_WRITE,
                             MAP_SHARED | MAP_ANONYMOUS, -1, 0);
       if (memory == MAP_FAILED) {
@@ -206,6 +207,12 @@ class Job {
   JobResult describe_failure(const Rank& rank) const {
     const std::string who = options_.name_ranks ? fmt::format("rank {}", rank.number) : "trainer";
     const int state = rank.ended.value_or(0);
+    if (options_.has_remote_peers && !rank.failed_by_itself()) {
+      const std::string_view detail = rank.status->error.data();
+      return failure(fmt::format(
+          "{} lost its connection to another rank, whose own output or log has the cause\n{}", who,
+          detail.substr(0, detail.find('\n'))));
+    }
     if (rank.has_error()) {
       const bool named = options_.name_ranks && !rank.status->error_is_shared;
       JobResult result = failure((named ? who + ": " : "") + rank.status->error.data());
@@ -242,7 +249,12 @@ class Job {
       }
     }
     if (stuck.empty()) {
-      stuck.emplace_back("all ranks are stuck waiting for each other");
+      stuck.emplace_back(
+          options_.has_remote_peers
+              ? fmt::format(
+                    "rank {} is waiting for a rank elsewhere, which is stuck, gone or cut off",
+                    options_.first_rank)
+              : "all ranks are stuck waiting for each other");
     }
     return failure(
         fmt::format("{}: no progress for {} s\nif that is to be expected, raise meta.timeout",

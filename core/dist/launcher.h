@@ -20,7 +20,10 @@ struct JobResult {
 };
 
 struct JobOptions {
-  int world_size = 1;
+  int ranks = 1;
+  int first_rank = 0;
+  /// Other processes start the rest of the run's ranks.
+  bool has_remote_peers = false;
   /// Seconds without progress after which the job counts as stuck.
   std::optional<double> timeout = {};
   /// Whether errors say which rank they come from.

@@ -2,18 +2,49 @@
 
 #include <cstdint>
 
-#include "core/base/file.h"
+#include "core/dist/network.h"
 
 namespace trainer::core {
 
-/// Where ranks find each other. The socket is bound before they start, so no other program can
-/// take the port in between.
-struct Rendezvous {
-  Descriptor listener;
-  std::uint16_t port = 0;
+/// How ranks find the store through which they connect.
+struct Meeting {
+  enum class Via : std::uint8_t {
+    kAddress,      ///< rank 0 serves it at `address`
+    kTorchrun,     ///< torchrun serves it at `address`
+    kFile,         ///< rank 0 serves it on a free port, and writes that into `file`
+    kMpiBroadcast  ///< likewise, and tells the others through MPI
+  };
+
+  Via via = Via::kAddress;
+  Address address = {};
+  fs::path file = {};
+  /// Keeps this attempt's keys apart in a store that outlives it.
+  std::string attempt = {};
+
+  /// From a --dist-url.
+  static Meeting parse(const std::string& url);
 };
 
-/// On a free port of the loopback interface.
-Rendezvous open_rendezvous();
+/// One attempt's meeting. Where it has rank 0, the socket is bound before the ranks start, so no
+/// other program can take the port in between.
+class Rendezvous {
+ public:
+  Rendezvous(Meeting meeting, bool has_rank_zero);
+  Rendezvous(const Rendezvous&) = delete;
+  Rendezvous& operator=(const Rendezvous&) = delete;
+  ~Rendezvous();
+
+  const Meeting& meeting() const { return meeting_; }
+  /// For rank 0 to serve on; negative if it is not to.
+  int release_listener() { return listener_.release(); }
+  /// Where the store is. With a file, that is not known until rank 0 has written it.
+  std::optional<Address> address() const;
+  void set_address(Address address) { meeting_.address = std::move(address); }
+
+ private:
+  Meeting meeting_;
+  Descriptor listener_;
+  bool wrote_file_ = false;
+};
 
 }  // namespace trainer::core

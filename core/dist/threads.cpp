@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "core/config/paths.h"
+#include "core/dist/network.h"
 
 namespace trainer::core {
 namespace {
@@ -29,10 +30,16 @@ int usable_cores() {
 
 }  // namespace
 
-int share_cores(int ranks_on_this_machine) {
+std::string cores_id() {
+  cpu_set_t allowed{};
+  ::sched_getaffinity(0, sizeof allowed, &allowed);
+  return machine_id().append(reinterpret_cast<const char*>(&allowed), sizeof allowed);
+}
+
+int share_cores(int ranks_on_these_cores) {
   const int threads = environment_variable("OMP_NUM_THREADS")
                           ? at::get_num_threads()
-                          : std::max(1, usable_cores() / ranks_on_this_machine);
+                          : std::max(1, usable_cores() / ranks_on_these_cores);
   at::set_num_threads(threads);
   return threads;
 }

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <string>
+
 namespace trainer::core {
+
+/// Equal for processes that may use the same cores of the same machine.
+std::string cores_id();
 
 /// Gives this rank an equal share of the cores that the process may use, unless OMP_NUM_THREADS
 /// says otherwise. Returns the number of threads.
-int share_cores(int ranks_on_this_machine);
+int share_cores(int ranks_on_these_cores);
 
 /// Keeps LibTorch operations on the calling thread from starting a team of threads of their own.
 void compute_on_this_thread_only();

@@ -142,12 +142,12 @@ Part& Assembly::create(const Value& config, std::optional<NamedTensors> own_para
       std::make_unique<ComponentContext>(*run_, *this, part.label, std::move(own_parameters));
   const Context& context = part.context->handle();
   if (part.definition->prepare != nullptr) {
+    own_status().preparing = true;
     if (run_->group.is_main()) {
-      own_status().preparing = true;
       guarded(part.label, [&] { part.definition->prepare(part.args, context); });
-      own_status().preparing = false;
     }
     run_->group.barrier();
+    own_status().preparing = false;
     run_->runtime.seed(run_->seed());
   }
   guarded(part.label, [&] {
@@ -185,7 +185,8 @@ Source Assembly::make_source(const DatasetSlot& slot, Stream stream) {
                 .world_size = group.size(),
                 .workers = loader.num_workers,
                 .pin_memory = loader.pin_memory,
-                .device = run_->runtime.device};
+                .device = run_->runtime.device,
+                .fills_rows = stream == Stream::kTrainSample && run_->syncs_batch_norm()};
   check_sizes(source, part, group);
   return source;
 }

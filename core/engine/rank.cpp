@@ -3,6 +3,8 @@
 #include "core/base/guard.h"
 #include "core/base/text.h"
 #include "core/checkpoint/store.h"
+#include "core/dist/threads.h"
+#include "core/engine/agreement.h"
 #include "core/engine/evaluate.h"
 #include "core/engine/loop.h"
 #include "core/engine/predict.h"
@@ -17,7 +19,8 @@ void introduce(Run& run, Assembly& assembly) {
   for (const NamedModel& model : assembly.models.all()) {
     run.log.info(model_summary(model.label(), model.model()));
   }
-  run.log.info(counted(run.group.size(), "rank") + " " + run.runtime.to_string());
+  run.log.info(counted(run.group.size(), "rank") + " " + run.runtime.to_string() +
+               (run.group.size() > 1 ? ", joined by " + run.task.backend : ""));
   if (assembly.training) {
     const Sampler& sampler = assembly.training->sampler;
     run.log.info(fmt::format("{} in global batches of {}: {} an epoch, {} in all",
@@ -86,7 +89,15 @@ int validate_only(Run& run, Assembly& assembly) {
   return kExitDone;
 }
 
-int work(const Task& task, const Group& group, Log& log) {
+Seat seat_of(const Task& task, const Group& group) {
+  const std::string cores = cores_id();
+  return {.local_rank = task.placement.first_local_rank + group.rank() - task.placement.first_rank,
+          .ranks_on_these_cores =
+              static_cast<int>(std::ranges::count(group.exchange_bytes(cores), cores)),
+          .devices = task.devices};
+}
+
+int work(Task task, const Group& group, Log& log) {
   const TorchWarnings torch_warnings(log);
   Catalog catalog(read_meta(task.config).plugin_path);
   const Config config = task.resolve(catalog);
@@ -95,12 +106,15 @@ int work(const Task& task, const Group& group, Log& log) {
       log.warn_once(warning);
     }
   }
+  if (!task.placement.has_all_ranks()) {
+    agree(task, config, catalog, group, log);
+  }
   Run run{.task = task,
           .catalog = catalog,
           .config = config,
           .group = group,
           .log = log,
-          .runtime = configure_runtime(config.settings.meta, group.rank(), group.size(), log)};
+          .runtime = configure_runtime(config.settings.meta, seat_of(task, group), log)};
   Assembly assembly(run);
   const std::optional<Checkpoint> resumed = restore(run, assembly);
   if (task.mode == Mode::kPredict) {
@@ -122,21 +136,28 @@ int work(const Task& task, const Group& group, Log& log) {
 
 }  // namespace
 
-int run_rank(const Task& task, int rank, Rendezvous rendezvous) {
-  Log log(rank, task.output.log(rank), task.verbose);
+int run_rank(const Task& task, int rank, Rendezvous& rendezvous) {
+  // No file until rank 0 has answered, which shows that the folder is this run's.
+  std::optional<Log> log(std::in_place, rank, fs::path(), task.verbose);
   // Never destroyed: closing it would fail the other ranks before this one has said why it ends,
   // and could wait for ever on a collective that they will not join.
   const Group* group = nullptr;
   try {
-    group = new Group(rank, task.world_size, std::move(rendezvous));
-    const int status = work(task, *group, log);
+    group =
+        new Group({.rank = rank, .world_size = task.placement.world_size, .backend = task.backend},
+                  rendezvous);
+    log.emplace(rank, task.output.log(rank), task.verbose);
+    const int status = work(task, *group, *log);
     group->barrier();
+    disconnect();
     return status;
   } catch (const std::exception& error) {
     const std::string text = current_error_text();
     const std::string backtrace = current_backtrace();
     const std::string in_full = backtrace.empty() ? text : text + "\n" + backtrace;
-    log.error(task.verbose ? in_full : text);
+    if (log) {
+      log->error(task.verbose ? in_full : text);
+    }
     own_status().error_is_shared = dynamic_cast<const SharedError*>(&error) != nullptr;
     own_status().set_error(task.verbose ? in_full : text);
     return kExitFailure;

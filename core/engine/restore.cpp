@@ -1,6 +1,7 @@
 #include "core/engine/restore.h"
 
 #include <fmt/ranges.h>
+#include <fnmatch.h>
 
 #include "core/base/guard.h"
 #include "core/base/text.h"
@@ -17,8 +18,28 @@ namespace {
 constexpr const char* kStartAnew =
     "undo the change, or start a new run from these weights with -P and another -o";
 
+Match match_preloaded(const MetaSettings& meta, NamedTensors model, const fs::path& path) {
+  const auto is_excepted = [&](const std::string& name) {
+    return std::ranges::any_of(meta.preload_except, [&](const std::string& pattern) {
+      return ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+    });
+  };
+  std::vector<StateDict> dicts = read_weights(path);
+  for (StateDict& dict : dicts) {
+    for (const auto& [name, tensor] : std::exchange(dict.tensors, {})) {
+      const std::string bare =
+          name.substr(name.starts_with(meta.preload_prefix) ? meta.preload_prefix.size() : 0);
+      if (!is_excepted(bare)) {
+        dict.tensors.emplace(bare, tensor);
+      }
+    }
+  }
+  std::erase_if(model, [&](const auto& entry) { return is_excepted(entry.first); });
+  return match_weights(model, dicts);
+}
+
 void preload(Run& run, const Assembly& assembly, const fs::path& path) {
-  const Match match = match_weights(assembly.models.weights(), read_weights(path));
+  const Match match = match_preloaded(run.settings().meta, assembly.models.weights(), path);
   const std::string source = weights_file(path).string() +
                              (match.path.empty() ? "" : fmt::format(" (under \"{}\")", match.path));
   if (match.pairs.empty()) {
@@ -38,16 +59,26 @@ void preload(Run& run, const Assembly& assembly, const fs::path& path) {
 }
 
 std::optional<Checkpoint> choose_checkpoint(Run& run) {
-  std::string folder;
+  std::string name;
   if (run.group.is_main()) {
     const auto newest =
         CheckpointStore(run.task.resume_from.checkpoints()).newest([&](const std::string& problem) {
           run.log.warn(problem);
         });
-    folder = newest ? newest->folder().string() : "";
+    name = newest ? newest->folder().filename().string() : "";
   }
-  folder = run.group.exchange_bytes(folder).front();
-  return folder.empty() ? std::nullopt : std::optional(Checkpoint(folder));
+  name = run.group.exchange_bytes(name).front();
+  if (name.empty()) {
+    return std::nullopt;
+  }
+  const fs::path folder = run.task.resume_from.checkpoints() / name;
+  if (!fs::exists(folder)) {
+    fail(
+        "rank 0 resumes from {}, which is not on this machine\nput the run folder on a shared file "
+        "system, or copy it here",
+        folder.string());
+  }
+  return Checkpoint(folder);
 }
 
 /// Refuses the changes that make it another run, and reports the rest.

@@ -55,6 +55,9 @@ struct Run {
   /// The epoch of the latest step, counted from 1.
   std::int64_t epoch_number() const { return position.epoch + (position.offset > 0 ? 1 : 0); }
 
+  bool syncs_batch_norm() const {
+    return settings().trainer.train.sync_batch_norm && group.size() > 1;
+  }
   bool higher_is_better() const { return settings().trainer.validation.save_max_metric_score; }
   /// The name of the score that chooses the best checkpoint.
   std::string monitor() const;

@@ -7,6 +7,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/dist/placement.h"
 #include "core/dist/threads.h"
 
 namespace trainer::core {
@@ -70,17 +71,19 @@ int visible_gpus(const MetaSettings& meta) {
   const int count = meta.device == "cpu" ? 0 : static_cast<int>(torch::cuda::device_count());
   if (meta.device == "cuda" && count == 0) {
     fail(
-        "meta.device is \"cuda\", but LibTorch sees no GPU\nbuild against a LibTorch with CUDA, or "
+        "meta.device is \"cuda\", but LibTorch sees no GPU\non a machine with one, tools/run "
+        "builds for it; or "
         "set meta.device to \"cpu\"");
   }
   return count;
 }
 
-Runtime configure_runtime(const MetaSettings& meta, int rank, int world_size, Log& log) {
+Runtime configure_runtime(const MetaSettings& meta, const Seat& seat, Log& log) {
   Runtime runtime;
-  runtime.threads = share_cores(world_size);
+  runtime.threads = share_cores(seat.ranks_on_these_cores);
   if (const int gpus = visible_gpus(meta); gpus > 0) {
-    runtime.device = c10::Device(c10::kCUDA, static_cast<c10::DeviceIndex>(rank % gpus));
+    runtime.device = c10::Device(
+        c10::kCUDA, static_cast<c10::DeviceIndex>(choose_gpu(seat.devices, gpus, seat.local_rank)));
     at::accelerator::setDeviceIndex(runtime.device.index());
   }
   runtime.precision = choose_precision(meta, runtime.device, log);

@@ -29,8 +29,16 @@ struct Runtime {
 /// The GPUs that a run with these settings would use.
 int visible_gpus(const MetaSettings& meta);
 
+/// A rank's place on its machine.
+struct Seat {
+  int local_rank = 0;
+  int ranks_on_these_cores = 1;
+  /// The GPUs to choose from; empty for all.
+  std::vector<int> devices;
+};
+
 /// Applies `[meta]` to this process.
-Runtime configure_runtime(const MetaSettings& meta, int rank, int world_size, Log& log);
+Runtime configure_runtime(const MetaSettings& meta, const Seat& seat, Log& log);
 
 /// Mixed precision for one forward pass, if the run uses it.
 class Autocast {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/config/resolve.h"
+#include "core/dist/placement.h"
 #include "core/report/run_folder.h"
 
 namespace trainer::core {
@@ -24,7 +25,10 @@ struct Task {
   RunFolder resume_from;
   fs::path predict_input;
   fs::path predict_output;
-  int world_size = 1;
+  Placement placement;
+  std::string backend;
+  /// The GPUs to choose from; empty for all.
+  std::vector<int> devices;
   bool verbose = false;
 
   bool trains() const { return mode == Mode::kTrain || mode == Mode::kDryRun; }

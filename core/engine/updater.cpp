@@ -4,6 +4,7 @@
 #include <c10/core/impl/VirtualGuardImpl.h>
 
 #include "core/base/guard.h"
+#include "core/dist/sync_batch_norm.h"
 #include "core/engine/models.h"
 
 namespace trainer::core {
@@ -67,7 +68,7 @@ at::Tensor Updater::backpropagate(std::span<const MicroBatch> parts, const Closu
   at::Tensor share;
   backward_.begin();
   for (const MicroBatch& part : parts) {
-    if (part.empty()) {
+    if (part.empty() && !run_->syncs_batch_norm()) {
       continue;
     }
     if (mean.defined()) {
@@ -75,8 +76,15 @@ at::Tensor Updater::backpropagate(std::span<const MicroBatch> parts, const Closu
     }
     LossValue loss = [&] {
       const Autocast autocast(run_->runtime);
+      std::optional<SyncBatchNorm> sync;
+      if (run_->syncs_batch_norm()) {
+        sync.emplace(run_->group, part.presence);
+      }
       return closure(part.batch);
     }();
+    if (part.presence < 1 && loss.weight.defined()) {
+      loss.weight = loss.weight * part.presence;
+    }
     loss = normalized(std::move(loss), std::ssize(part.indices));
     // Dividing by the samples keeps gradients at their usual size; `update` corrects the rest.
     share = loss.weight / samples;
@@ -87,7 +95,9 @@ at::Tensor Updater::backpropagate(std::span<const MicroBatch> parts, const Closu
     mean = std::exchange(loss.mean, loss.mean.detach().to(at::kFloat));
     weight += loss.weight;
     weighted_loss += loss.mean * loss.weight;
-    losses.push_back(std::move(loss));
+    if (!part.empty()) {
+      losses.push_back(std::move(loss));
+    }
   }
   const at::Tensor totals =
       at::stack({weight, weighted_loss, at::scalar_tensor(attention, options)});

@@ -62,7 +62,12 @@ void RunFolder::update_summary(const Json& fields) const {
   replace_file(summary(), dump(all, 2) + "\n");
 }
 
-File claim_run_folder(const RunFolder& folder, bool resume) {
+bool RunFolder::is_claimed_by(const std::string& job) const {
+  return exists() && has_content(root / kLockName) &&
+         read_file(root / kLockName, kMaxSummaryBytes) == job;
+}
+
+File claim_run_folder(const RunFolder& folder, bool resume, const std::string& job) {
   std::error_code ignored;
   const std::string root = folder.root.string();
   const bool ours = fs::exists(folder.root / kLockName, ignored);
@@ -84,6 +89,8 @@ File claim_run_folder(const RunFolder& folder, bool resume) {
   if (!resume && (has_content(folder.metrics()) || has_content(folder.checkpoints()))) {
     fail("{} already holds a run\nresume it with -R, or choose another folder with -o", root);
   }
+  fs::resize_file(folder.root / kLockName, 0);
+  lock.write(job);
   create_folder(folder.log(0).parent_path());
   return lock;
 }

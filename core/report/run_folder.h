@@ -24,12 +24,15 @@ struct RunFolder {
   /// The run folder that `config` is the resolved config of, if it is one.
   static RunFolder around(const fs::path& config);
 
+  /// Whether the latest claim was for the job of this name.
+  bool is_claimed_by(const std::string& job) const;
+
   /// Adds `fields` to summary.json, over those of the same names.
   void update_summary(const Json& fields) const;
 };
 
 /// Makes the folder this run's own, for as long as any process holds the returned lock. Throws if
 /// another run is using it, or if starting there would overwrite anything.
-File claim_run_folder(const RunFolder& folder, bool resume);
+File claim_run_folder(const RunFolder& folder, bool resume, const std::string& job);
 
 }  // namespace trainer::core

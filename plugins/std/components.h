@@ -11,8 +11,10 @@ void add_ema(trainer::Registry& registry);
 void add_losses(trainer::Registry& registry);
 void add_plateau(trainer::Registry& registry);
 void add_profiler(trainer::Registry& registry);
+void add_random_data(trainer::Registry& registry);
 void add_schedules(trainer::Registry& registry);
 void add_sgd(trainer::Registry& registry);
+void add_sparsity(trainer::Registry& registry);
 void add_supervised(trainer::Registry& registry);
 
 }  // namespace standard

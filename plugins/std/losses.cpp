@@ -38,14 +38,21 @@ class CrossEntropy : public trainer::Loss {
   }
 
   LossValue compute(const Batch& output, const Batch& batch) override {
-    const torch::Tensor logits =
-        in_full_precision(output[options_.output]).movedim(options_.class_dim, 1);
+    const torch::Tensor scores = in_full_precision(output[options_.output]);
+    torch::Tensor logits = scores.movedim(options_.class_dim, 1);
     const torch::Tensor& given = batch[options_.target];
     const bool probabilities = given.is_floating_point() && given.dim() == logits.dim();
     TORCH_CHECK(probabilities || !given.is_floating_point(), "the targets are reals of shape ",
                 given.sizes(), "; give class numbers as integers, or a probability for each class");
-    const torch::Tensor target =
+    torch::Tensor target =
         probabilities ? given.movedim(options_.class_dim, 1) : given.to(torch::kLong);
+    // With the classes last, as for tokens, rows spare the kernel a transposed copy each way.
+    if (const torch::Tensor rows = scores.movedim(options_.class_dim, -1);
+        logits.dim() > 2 && rows.is_contiguous() &&
+        target.sizes() == rows.sizes().slice(0, rows.sizes().size() - 1)) {
+      logits = rows.flatten(0, -2);
+      target = target.flatten();
+    }
     const torch::Tensor total = at::cross_entropy_loss(
         logits, target, class_weights_, at::Reduction::Sum,
         probabilities ? -100 : options_.ignore_index, options_.label_smoothing);

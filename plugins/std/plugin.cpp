@@ -11,4 +11,6 @@ TRAINER_PLUGIN("std", "0.1.0", registry) {
   standard::add_early_stopping(registry);
   standard::add_ema(registry);
   standard::add_profiler(registry);
+  standard::add_sparsity(registry);
+  standard::add_random_data(registry);
 }

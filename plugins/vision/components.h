@@ -4,8 +4,18 @@
 
 namespace vision {
 
+void add_cifar(trainer::Registry& registry);
 void add_cnn(trainer::Registry& registry);
+void add_dcgan(trainer::Registry& registry);
+void add_drawn_hands(trainer::Registry& registry);
+void add_gan_trainer(trainer::Registry& registry);
+void add_hourglass(trainer::Registry& registry);
 void add_idx_dataset(trainer::Registry& registry);
+void add_image_folder(trainer::Registry& registry);
+void add_joints(trainer::Registry& registry);
+void add_keypoints(trainer::Registry& registry);
 void add_mlp(trainer::Registry& registry);
+void add_resnet(trainer::Registry& registry);
+void add_sample_predictions(trainer::Registry& registry);
 
 }  // namespace vision

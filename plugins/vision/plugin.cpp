@@ -3,5 +3,15 @@
 TRAINER_PLUGIN("vision", "0.1.0", registry) {
   vision::add_mlp(registry);
   vision::add_cnn(registry);
+  vision::add_resnet(registry);
+  vision::add_dcgan(registry);
+  vision::add_hourglass(registry);
   vision::add_idx_dataset(registry);
+  vision::add_cifar(registry);
+  vision::add_image_folder(registry);
+  vision::add_keypoints(registry);
+  vision::add_drawn_hands(registry);
+  vision::add_gan_trainer(registry);
+  vision::add_joints(registry);
+  vision::add_sample_predictions(registry);
 }

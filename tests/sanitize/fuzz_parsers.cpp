@@ -13,6 +13,7 @@
 #include "core/checkpoint/torch_file.h"
 #include "core/config/parse.h"
 #include "core/plugin/stamp.h"
+#include "plugins/vision/exif.h"
 #include "plugins/vision/idx_file.h"
 
 namespace trainer::core {
@@ -93,6 +94,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
       {"torch", core::try_torch_file},
       {"safetensors", [](std::string_view bytes) { core::touch(core::parse_safetensors(bytes)); }},
       {"manifest", core::try_manifest},
+      {"exif", [](std::string_view bytes) { vision::orientation_in_jpeg(bytes); }},
       {"idx", core::try_idx},
       {"config", core::try_config}};
   static const auto parser = parsers.at(std::getenv("FUZZ_PARSER"));

@@ -12,11 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from safetensors.torch import save_file
 
 corpus, build = Path(sys.argv[1]), Path(sys.argv[2])
 source = Path(__file__).parents[2]
-for parser in ("stamp", "pickle", "torch", "safetensors", "manifest", "idx", "config"):
+for parser in ("stamp", "pickle", "torch", "safetensors", "manifest", "idx", "exif", "config"):
     (corpus / parser).mkdir(parents=True, exist_ok=True)
 
 shutil.copy(build / "tests/odd/good.so", corpus / "stamp")
@@ -52,6 +53,10 @@ images = struct.pack(">4I", 0x803, 4, 2, 2) + bytes(range(16))
 (corpus / "idx/images").write_bytes(images)
 (corpus / "idx/images.gz").write_bytes(gzip.compress(images))
 (corpus / "idx/labels").write_bytes(struct.pack(">2I", 0x801, 4) + bytes(4))
+
+exif = Image.Exif()
+exif[0x0112] = 6
+Image.new("L", (1, 1)).save(corpus / "exif/seed", "JPEG", exif=exif)
 
 with tempfile.TemporaryDirectory() as run:
     config = source / "configs/train/fashion_mnist_mlp.toml"

@@ -113,8 +113,11 @@ log_interval = 1
 }
 
 Words EndToEnd::command(const Words& arguments, const Words& environment) {
-  // One thread, since tests run side by side.
-  return Words{"-u", "LD_LIBRARY_PATH", "OMP_NUM_THREADS=1",
+  // One thread, since tests run side by side; and on the CPU, whatever the machine has.
+  return Words{"-u",
+               "LD_LIBRARY_PATH",
+               "OMP_NUM_THREADS=1",
+               "CUDA_VISIBLE_DEVICES=",
                "XDG_DATA_HOME=" + fs::absolute("data home").string(),
                "TRAINER_PLUGIN_PATH=" + (build_folder() / "tests/probe").string()} +
          environment + Words{build_folder() / "bin/trainer"} + arguments;

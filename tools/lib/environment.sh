@@ -48,6 +48,14 @@ create_environment() {
 # with different pins can share one cache.
 use_environment() {
   local file=$root/tools/env/$1.yml digest
+  if [[ $1 == cuda ]]; then
+    file=$root/build/cuda/environment.yml
+    mkdir -p "$(dirname "$file")"
+    { grep -vE '^  - (libtorch|openmpi)=' "$root/tools/env/build.yml" && grep '^  - ' "$root/tools/env/cuda.yml"; } >"$file.$$"
+    mv "$file.$$" "$file"
+    # So that it can also be made where there is no GPU, as on a cluster's login node.
+    local -x CONDA_OVERRIDE_CUDA=13.0
+  fi
   digest=$(sha256 <"$file")
   prefix=$cache/env/$1-${digest:0:12}
   [[ -e $prefix/.complete ]] || with_lock "$prefix.lock" create_environment "$file" "$prefix"
@@ -67,15 +75,35 @@ configure_and_build() {
   cmake --build "$folder" --target "$@" | sed -u '/^ninja: no work to do/d' >&2
 }
 
+# The preset that TRAINER_PRESET names, else "cuda" if there is a GPU whose driver runs CUDA 13.
+choose_preset() {
+  local driver
+  if [[ -n ${TRAINER_PRESET:-} ]]; then
+    echo "$TRAINER_PRESET"
+  elif ! driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || [[ ! $driver =~ ^[0-9]+ ]]; then
+    echo default
+  elif ((BASH_REMATCH[0] >= 580)); then
+    echo cuda
+  else
+    say "warning: CUDA 13 needs NVIDIA's driver 580 or later, so this build is for the CPU; see docs/building.md to use your own LibTorch"
+    echo default
+  fi
+}
+
+# use_preset PRESET: sets $prefix and $build_folder.
+use_preset() {
+  if [[ $1 == cuda ]]; then use_environment cuda; else use_environment build; fi
+  build_folder=$root/build
+  [[ $1 == default ]] || build_folder=$root/build/$1
+}
+
 # build PRESET TARGET...: sets $build_folder, and leaves the environment's tools first on PATH.
 build() {
   local preset=$1
   shift
-  use_environment build
+  use_preset "$preset"
   export TRAINER_ENV=$prefix PATH=$prefix/bin:$PATH
   # Flags meant for another toolchain, such as an active conda environment's, must not leak in.
   unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH TORCH_INSTALL_PREFIX
-  build_folder=$root/build
-  [[ $preset == default ]] || build_folder=$root/build/$preset
   with_lock "$build_folder/.lock" configure_and_build "$preset" "$build_folder" "$@"
 }

@@ -92,6 +92,35 @@ class Padded : public Points, public trainer::Collates {
   }
 };
 
+struct UnevenOptions {
+  std::vector<int64_t> rows;
+  static void describe(Args<UnevenOptions>& args) {
+    args.field("rows", &UnevenOptions::rows, "For each rank.").required();
+  }
+};
+
+/// One sample for each rank, which stands for that rank's rows of one batch.
+class Uneven : public Points, public trainer::ServesBatches {
+ public:
+  Uneven(const UnevenOptions& options, const Context& context)
+      : Points({}),
+        size_(std::ssize(options.rows)),
+        first_(std::reduce(options.rows.begin(), options.rows.begin() + context.rank())),
+        count_(options.rows.at(static_cast<std::size_t>(context.rank()))) {}
+
+  int64_t size() const override { return size_; }
+
+  Batch get_batch(std::span<const int64_t> indices,
+                  std::span<trainer::Random> /*randoms*/) const override {
+    const torch::Tensor rows = torch::arange(first_, first_ + count_).repeat({std::ssize(indices)});
+    return {{"input", torch::sin(torch::outer(rows + 0.5, torch::arange(1, 5)))},
+            {"target", rows % 3}};
+  }
+
+ private:
+  int64_t size_, first_, count_;
+};
+
 /// Slow to prepare, so that a rank that does not wait finds nothing.
 class Prepared : public Points {
  public:
@@ -110,6 +139,7 @@ class Prepared : public Points {
 void add_datasets(trainer::Registry& registry) {
   registry.add<Points, PointsOptions>("Points", "Points from a formula.");
   registry.add<Padded, PointsOptions>("Padded", "Points with their own collation.");
+  registry.add<Uneven, UnevenOptions>("Uneven", "A batch that ranks share as they are told.");
   registry.add<Prepared, PointsOptions>("probe.extra.Prepared", "Points with a cache.");
 }
 

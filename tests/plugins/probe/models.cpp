@@ -13,6 +13,7 @@ struct NetOptions {
   int64_t hidden_size = 8;
   std::vector<int64_t> outputs = {3};
   bool batch_norm = false;
+  bool instance_norm = false;
   double dropout = 0;
   bool tied = false;
   bool branches = false;
@@ -26,6 +27,7 @@ struct NetOptions {
     args.field("hidden_size", &O::hidden_size, "Hidden width.").min(1);
     args.field("outputs", &O::outputs, "One output's shape.");
     args.field("batch_norm", &O::batch_norm, "Normalise the hidden layer.");
+    args.field("instance_norm", &O::instance_norm, "Normalise each sample by itself.");
     args.field("dropout", &O::dropout, "On the hidden layer.");
     args.field("tied", &O::tied, "Register one layer twice, and use it twice.");
     args.field("branches", &O::branches, "Add a layer for sample 0 only, and one never used.");
@@ -62,6 +64,9 @@ class Net : public trainer::Model {
   Batch forward(const Batch& batch) override {
     record(batch);
     torch::Tensor hidden = torch::tanh(first_(batch["input"]));
+    if (options_.instance_norm) {
+      hidden = nn::functional::instance_norm(hidden.unsqueeze(1)).squeeze(1);
+    }
     if (norm_) {
       hidden = norm_(hidden);
     }

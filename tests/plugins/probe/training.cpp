@@ -71,14 +71,14 @@ struct TapOptions {
   }
 };
 
-/// Writes the tensors that a loss gets in training to tap-<step>.pt.
+/// Writes the tensors that a loss gets in training on rank 0 to tap-<step>.pt.
 class Tap : public trainer::Loss {
  public:
   Tap(const TapOptions& options, const Context& context)
       : loss_(&context.create(options.loss)), context_(context) {}
 
   LossValue compute(const Batch& output, const Batch& batch) override {
-    if (torch::GradMode::is_enabled()) {
+    if (torch::GradMode::is_enabled() && context_.rank() == 0) {
       c10::Dict<std::string, torch::Tensor> all;
       for (const Batch* part : {&output, &batch}) {
         for (const auto& [name, tensor] : part->tensors()) {

@@ -1,0 +1,25 @@
+function(add_backend name)
+  add_library(${name}_backend MODULE ${name}.cpp)
+  target_include_directories(${name}_backend PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${name}_backend PRIVATE trainer_sdk ${ARGN})
+  target_link_options(${name}_backend PRIVATE LINKER:--no-undefined)
+  set_target_properties(${name}_backend PROPERTIES OUTPUT_NAME ${name} PREFIX ""
+    LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/trainer/backends")
+  add_dependencies(product ${name}_backend)
+endfunction()
+
+# Not FindMPI: it would take a wrapper's flags, which are meant for another compiler.
+find_path(MPI_INCLUDE_DIR mpi.h PATH_SUFFIXES openmpi mpi)
+find_library(MPI_C_LIBRARY mpi)
+if(MPI_INCLUDE_DIR AND MPI_C_LIBRARY)
+  add_backend(mpi "${MPI_C_LIBRARY}")
+  target_include_directories(mpi_backend SYSTEM PRIVATE "${MPI_INCLUDE_DIR}")
+  target_compile_definitions(mpi_backend PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+endif()
+
+find_path(NCCL_INCLUDE_DIR nccl.h)
+if(TARGET torch_cuda AND NCCL_INCLUDE_DIR)
+  add_backend(nccl)
+  target_include_directories(nccl_backend SYSTEM PRIVATE "${NCCL_INCLUDE_DIR}")
+  target_compile_definitions(nccl_backend PRIVATE USE_C10D_NCCL)
+endif()

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <sentencepiece_processor.h>
+#include <trainer/args.h>
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace text {
+
+namespace fs = std::filesystem;
+
+/// `[tokenizer]`
+struct TokenizerOptions {
+  std::optional<fs::path> model;
+
+  static void describe(trainer::Args<TokenizerOptions>& args) {
+    args.field("model", &TokenizerOptions::model,
+               "A SentencePiece model; without one, tokens are bytes.")
+        .existing();
+  }
+};
+
+class Tokenizer {
+ public:
+  explicit Tokenizer(const TokenizerOptions& options);
+
+  int64_t size() const { return pieces_ ? pieces_->GetPieceSize() : 256; }
+  /// The token that ends a document, if there is one.
+  std::optional<int> end() const;
+  /// Differs between tokenizers that would give different tokens.
+  std::string identity() const { return pieces_ ? pieces_->serialized_model_proto() : "bytes"; }
+
+  std::vector<int> encode(std::string_view text) const;
+  std::string decode(const std::vector<int>& tokens) const;
+
+ private:
+  std::unique_ptr<sentencepiece::SentencePieceProcessor> pieces_;
+};
+
+/// Takes a byte-order mark off the start of a file's text. Throws if the text is not UTF-8's kind.
+void check_text(std::string& start, const fs::path& file);
+
+}  // namespace text

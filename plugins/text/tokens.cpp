@@ -1,0 +1,126 @@
+#include <torch/torch.h>
+
+#include <atomic>
+
+#include "components.h"
+#include "token_cache.h"
+#include "token_file.h"
+
+namespace text {
+namespace {
+
+struct TokensOptions {
+  std::vector<fs::path> files;
+  int64_t context = 256;
+  fs::path cache_dir = "${XDG_CACHE_HOME:-~/.cache}/trainer/tokens";
+  TokenizerOptions tokenizer;
+
+  static void describe(trainer::Args<TokensOptions>& args) {
+    using O = TokensOptions;
+    args.field(
+            "files", &O::files,
+            "Text, .bin files of uint16 tokens, or folders. For the demo: tools/get-data text-demo")
+        .required()
+        .existing();
+    args.field("context", &O::context, "Tokens in a sample.").min(1).max(1e8);
+    args.field("cache_dir", &O::cache_dir, "Where tokenised text is kept.");
+    args.section("tokenizer", &O::tokenizer, "How text becomes tokens.");
+  }
+};
+
+std::vector<fs::path> files_at(const fs::path& path) {
+  if (!fs::is_directory(path)) {
+    return {path};
+  }
+  std::vector<fs::path> files;
+  for (fs::recursive_directory_iterator entry(path), end; entry != end; ++entry) {
+    if (entry->path().filename().string().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (entry->is_regular_file()) {
+      files.push_back(*entry);
+    }
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+/// The ready-made files, and then the cache of all the text.
+std::vector<fs::path> token_files(const TokensOptions& options, const trainer::Context& context) {
+  std::vector<fs::path> ready;
+  std::vector<fs::path> texts;
+  for (const fs::path& path : options.files) {
+    for (const fs::path& file : files_at(path)) {
+      (holds_tokens(file) ? ready : texts).push_back(file);
+    }
+  }
+  if (!texts.empty()) {
+    ready.push_back(cached_tokens(texts, Tokenizer(options.tokenizer), options.cache_dir, context));
+  }
+  return ready;
+}
+
+/// Windows that follow each other, so each token but a file's first is a "target" once an epoch.
+/// A file's last window is padded with targets that count for nothing.
+class Tokens : public trainer::Dataset, public FitsModel {
+ public:
+  static void prepare(const TokensOptions& options, const trainer::Context& context) {
+    token_files(options, context);
+  }
+
+  Tokens(const TokensOptions& options, const trainer::Context& context)
+      : context_(options.context) {
+    for (const fs::path& file : token_files(options, context)) {
+      if (const at::Tensor tokens = map_tokens(file); tokens.numel() > 1) {
+        parts_.push_back({.file = file, .tokens = tokens, .first_window = size_});
+        size_ += (tokens.numel() + context_ - 2) / context_;
+      }
+      if (!holds_tokens(file)) {
+        tokenizer_size_ = Tokenizer(options.tokenizer).size();
+      }
+    }
+  }
+
+  int64_t size() const override { return size_; }
+
+  trainer::Batch get(int64_t index, trainer::Random& /*random*/) const override {
+    const Part& part = *std::prev(std::ranges::upper_bound(parts_, index, {}, &Part::first_window));
+    const int64_t start = (index - part.first_window) * context_;
+    const at::Tensor window = part.tokens.slice(0, start, start + context_ + 1).to(torch::kLong);
+    const auto highest = window.max().item<int64_t>();
+    TORCH_CHECK(highest < vocab_size_, part.file.string(), " has the token ", highest,
+                ", and the model's vocab_size is ", vocab_size_.load());
+    const int64_t missing = context_ + 1 - window.numel();
+    return {{"input", torch::constant_pad_nd(window.slice(0, 0, -1), {0, missing})},
+            {"target", torch::constant_pad_nd(window.slice(0, 1), {0, missing}, kIgnored)}};
+  }
+
+  void require_fit(const HasLimits& model) const override {
+    TORCH_CHECK(context_ <= model.context(), "a dataset's context is ", context_,
+                ", and the model's only ", model.context());
+    TORCH_CHECK(tokenizer_size_ <= model.vocab_size(), "the tokenizer has ", tokenizer_size_,
+                " tokens, and the model's vocab_size is ", model.vocab_size());
+    vocab_size_ = model.vocab_size();
+  }
+
+ private:
+  struct Part {
+    fs::path file;
+    at::Tensor tokens;
+    int64_t first_window;
+  };
+
+  int64_t context_;
+  int64_t size_ = 0;
+  int64_t tokenizer_size_ = 0;
+  std::vector<Part> parts_;
+  mutable std::atomic<int64_t> vocab_size_ = INT64_MAX;
+};
+
+}  // namespace
+
+void add_tokens(trainer::Registry& registry) {
+  registry.add<Tokens, TokensOptions>(
+      "Tokens", "Windows of tokens, from text that is tokenised once, or from token files.");
+}
+
+}  // namespace text

@@ -1,0 +1,130 @@
+// Radford, Metz and Chintala's two networks (2016), for any side of 4 to 7 times a power of two.
+
+#include <torch/torch.h>
+
+#include "components.h"
+
+namespace vision {
+namespace {
+
+namespace nn = torch::nn;
+using trainer::Batch;
+
+struct DcganOptions {
+  int64_t size = 64;
+  int64_t channels = 3;
+  int64_t width = 64;
+
+  template <class Options>
+  static void describe(trainer::Args<Options>& args) {
+    args.field("size", &DcganOptions::size, "An image's side.").min(8).max(4096);
+    args.field("channels", &DcganOptions::channels, "Of an image.").min(1);
+    args.field("width", &DcganOptions::width,
+               "Channels next to the image; they double with each halving.")
+        .min(1);
+  }
+
+  /// The channels after each halving of the image.
+  std::vector<int64_t> widths() const {
+    std::vector<int64_t> all;
+    for (int64_t side = size; side >= 8; side /= 2) {
+      TORCH_CHECK(side % 2 == 0,
+                  "size must be 4, 5, 6 or 7 times a power of two, such as 28, 32 or 64");
+      all.push_back(all.empty() ? width : 2 * all.back());
+    }
+    return all;
+  }
+  int64_t smallest_side() const { return size / (widths().back() / width * 2); }
+};
+
+struct GeneratorOptions : DcganOptions {
+  int64_t latent = 100;
+
+  static void describe(trainer::Args<GeneratorOptions>& args) {
+    args.field("latent", &GeneratorOptions::latent, "Numbers in one noise vector.").min(1);
+    DcganOptions::describe(args);
+  }
+};
+
+void initialize(const nn::Sequential& layers) {
+  for (const auto& parameter : layers->named_parameters()) {
+    if (parameter.key().ends_with("weight")) {
+      nn::init::normal_(parameter.value(), parameter.value().dim() == 1 ? 1 : 0, 0.02);
+    }
+  }
+}
+
+class Generator : public trainer::Model {
+ public:
+  explicit Generator(const GeneratorOptions& options) : latent_(options.latent) {
+    std::vector<int64_t> widths = options.widths();
+    layers_->push_back(nn::ConvTranspose2d(
+        nn::ConvTranspose2dOptions(latent_, widths.back(), options.smallest_side()).bias(false)));
+    while (!widths.empty()) {
+      const int64_t inputs = widths.back();
+      widths.pop_back();
+      layers_->push_back(nn::BatchNorm2d(inputs));
+      layers_->push_back(nn::ReLU(nn::ReLUOptions().inplace(true)));
+      layers_->push_back(nn::ConvTranspose2d(
+          nn::ConvTranspose2dOptions(inputs, widths.empty() ? options.channels : widths.back(), 4)
+              .stride(2)
+              .padding(1)
+              .bias(false)));
+    }
+    initialize(register_module("main", layers_));
+  }
+
+  Batch forward(const Batch& batch) override {
+    const torch::Tensor& noise = batch["input"];
+    TORCH_CHECK(noise.size(-1) == latent_, "latent is ", latent_, ", and the trainer's is ",
+                noise.size(-1));
+    return {{"output", layers_->forward(noise.reshape({-1, latent_, 1, 1})).tanh()}};
+  }
+
+ private:
+  int64_t latent_;
+  nn::Sequential layers_;
+};
+
+class Discriminator : public trainer::Model {
+ public:
+  explicit Discriminator(const DcganOptions& options)
+      : shape_{options.channels, options.size, options.size} {
+    int64_t channels = options.channels;
+    for (const int64_t outputs : options.widths()) {
+      layers_->push_back(nn::Conv2d(nn::Conv2dOptions(std::exchange(channels, outputs), outputs, 4)
+                                        .stride(2)
+                                        .padding(1)
+                                        .bias(false)));
+      if (layers_->size() > 1) {
+        layers_->push_back(nn::BatchNorm2d(outputs));
+      }
+      layers_->push_back(nn::LeakyReLU(nn::LeakyReLUOptions().negative_slope(0.2).inplace(true)));
+    }
+    layers_->push_back(
+        nn::Conv2d(nn::Conv2dOptions(channels, 1, options.smallest_side()).bias(false)));
+    initialize(register_module("main", layers_));
+  }
+
+  Batch forward(const Batch& batch) override {
+    const torch::Tensor& images = batch["input"];
+    TORCH_CHECK(images.sizes().slice(1) == c10::IntArrayRef(shape_), "channels and size make ",
+                c10::IntArrayRef(shape_), ", and each image is ", images.sizes().slice(1));
+    return {{"output", layers_->forward(images).flatten()}};
+  }
+
+ private:
+  std::vector<int64_t> shape_;
+  nn::Sequential layers_;
+};
+
+}  // namespace
+
+void add_dcgan(trainer::Registry& registry) {
+  registry.add<Generator, GeneratorOptions>("Generator",
+                                            "DCGAN's, from noise to images from -1 to 1.");
+  registry.add<Discriminator, DcganOptions>(
+      "Discriminator", "DCGAN's, from an image to the logit of its being real.");
+}
+
+}  // namespace vision

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <filesystem>
+#include <stdexcept>
+
+namespace vision {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t kMaxPixels = 200'000'000;
+
+/// A file that is no usable image. The message names it.
+class BadImage : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct Image {
+  /// [1 or 3, H, W], upright and without alpha: bytes, or for 16 bits, floats.
+  at::Tensor pixels;
+  /// The value of white: 255 or 65535.
+  double white = 255;
+};
+
+/// JPEG or PNG, by its content. Throws BadImage.
+Image read_image(const fs::path& file);
+
+bool has_image_extension(const fs::path& file);
+
+/// From [1 or 3, H, W] in floats. Grey is ITU-R 601's luma.
+at::Tensor with_channels(const at::Tensor& image, int64_t channels);
+
+}  // namespace vision

@@ -1,0 +1,47 @@
+// The loss and the metric for joints. Both count only those that the batch marks "visible".
+
+#include <torch/torch.h>
+
+#include "../components.h"
+
+namespace vision {
+namespace {
+
+using torch::Tensor;
+using trainer::Batch;
+
+Tensor offsets(const Tensor& found, const Tensor& wanted) {
+  TORCH_CHECK(found.size(-2) == wanted.size(-2), "the model finds ", found.size(-2),
+              " joints, and the data has ", wanted.size(-2));
+  return found - wanted;
+}
+
+class JointLoss : public trainer::Loss {
+ public:
+  trainer::LossValue compute(const Batch& output, const Batch& batch) override {
+    const Tensor& visible = batch["visible"];
+    const Tensor errors =
+        offsets(output["stages"], batch["joints"].unsqueeze(1)).abs().mean({1, 3});
+    const Tensor count = visible.sum(torch::kFloat);
+    return {.mean = (errors * visible).sum() / count.clamp_min(1), .weight = count};
+  }
+};
+
+class JointError : public trainer::Metric {
+ public:
+  void update(const Batch& output, const Batch& batch, trainer::Sums& sums) override {
+    sums.add("", (offsets(output["output"], batch["target"]).norm(2, -1) * batch["visible"]).sum(),
+             batch["visible"].sum());
+  }
+};
+
+}  // namespace
+
+void add_joints(trainer::Registry& registry) {
+  registry.add<JointLoss>(
+      "joint_loss", "The absolute error of visible joints, over all of an hourglass's stages.");
+  registry.add<JointError>("JointError",
+                           "The mean distance of visible joints, in the source image's pixels.");
+}
+
+}  // namespace vision

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <trainer/args.h>
+#include <trainer/random.h>
+
+#include <optional>
+#include <vector>
+
+#include "image_file.h"
+
+namespace vision {
+
+/// The last step for any image: its channels, and their means and deviations.
+struct Normalization {
+  int64_t channels = 3;
+  std::vector<double> mean = {0};
+  std::vector<double> std = {1};
+
+  template <class Options>
+  static void describe(trainer::Args<Options>& args) {
+    using O = Normalization;
+    args.field("channels", &O::channels, "1 for grey or depth, 3 for colour.").min(1).max(3);
+    args.field("mean", &O::mean, "Subtracted from values of 0 to 1: one, or one a channel.");
+    args.field("std", &O::std, "Then divides them: one, or one a channel.").above(0);
+  }
+
+  /// Throws if the three do not go together.
+  void check() const;
+  /// From [1 or 3, H, W], from 0 to 1.
+  at::Tensor normalize(const at::Tensor& image) const;
+};
+
+/// From a decoded image to a model's input, in the order of the fields.
+struct Transform : Normalization {
+  int64_t size = 224;
+  std::optional<int64_t> resize;
+  std::optional<double> min_crop_area;
+  int64_t crop_padding = 0;
+  bool flip = false;
+  double color_jitter = 0;
+
+  template <class Options>
+  static void describe(trainer::Args<Options>& args) {
+    using O = Transform;
+    args.field("size", &O::size, "The side of the square that the model gets.").min(1).max(16384);
+    args.field("resize", &O::resize,
+               "The shorter side before the centre is cut out; by default, size.")
+        .min(1)
+        .max(16384);
+    args.field("min_crop_area", &O::min_crop_area,
+               "Crop at random, down to this share of the image, and resize; usually 0.08.")
+        .above(0)
+        .max(1);
+    args.field("crop_padding", &O::crop_padding, "Pad with black by this much, and crop at random.")
+        .min(0)
+        .max(4096);
+    args.field("flip", &O::flip, "Mirror half of the images, left to right.");
+    args.field("color_jitter", &O::color_jitter,
+               "How far brightness, contrast and saturation vary.")
+        .min(0)
+        .max(1);
+    Normalization::describe(args);
+  }
+
+  /// The same, with nothing left to chance.
+  Transform plain() const;
+  at::Tensor apply(const Image& image, trainer::Random& random) const;
+};
+
+}  // namespace vision

@@ -1,0 +1,98 @@
+#include <csignal>
+
+#include "core/config/paths.h"
+#include "tests/support/end_to_end.h"
+
+namespace trainer::test {
+namespace {
+
+/// Short forms of the recipes, on two ranks.
+class Recipes : public EndToEnd {
+ protected:
+  /// Returns the validation lines: one halfway and one at the end.
+  static std::vector<Json> run_and_resume(const std::string& name, int steps, const Words& keys) {
+    const Words flags =
+        Words{"-C", recipe(name), "-W", "2"} +
+        set(keys + Words{c10::str("trainer.train.max_steps=", steps),
+                         c10::str("trainer.validation.validation_steps=", steps / 2)});
+    const Words cache = {"XDG_CACHE_HOME=cache"};
+    const Outcome whole = trainer(flags + Words{"-o", "whole"}, cache);
+    EXPECT_EQ(whole.status, 0) << whole;
+    EXPECT_EQ(trainer(flags + Words{"-o", "broken"} +
+                          fault(c10::str("action = 'sigterm', step = ", steps / 4)),
+                      cache)
+                  .status,
+              128 + SIGTERM);
+    EXPECT_EQ(trainer(flags + Words{"-o", "broken", "-R"}, cache).status, 0);
+    EXPECT_EQ(largest_difference(weights("whole"), weights("broken")), 0);
+    EXPECT_EQ(metrics("whole", "validation"), metrics("broken", "validation"));
+    return metrics("whole", "validation");
+  }
+
+  static fs::path data(const std::string& name) {
+    return core::expand_path("${TRAINER_DATA:-~/.cache/trainer}/" + name);
+  }
+};
+
+TEST_F(Recipes, Hello) {
+  EXPECT_GT(run_and_resume("hello", 40, {}).at(1)["accuracy"], 0.5);
+  EXPECT_GT(summary("whole")["samples_per_second"], 0);
+}
+
+TEST_F(Recipes, HourglassDemo) {
+  const auto lines = run_and_resume(
+      "hourglass_demo", 60,
+      {"train_dataset.dataloader.global_batch_size=8", "validation_dataset.args.samples=32"});
+  EXPECT_LT(lines.at(1)["joint_error"], 0.8 * lines.at(0)["joint_error"].get<double>());
+}
+
+TEST_F(Recipes, ResNet18) {
+  if (!fs::exists(data("fashion-mnist"))) {
+    GTEST_SKIP() << "it needs: tools/get-data fashion-mnist";
+  }
+  const auto lines = run_and_resume(
+      "resnet18", 40,
+      {"model.args.width=8", "scheduler=false", "optimizer.lr=0.01",
+       "train_dataset.dataloader.global_batch_size=64", "validation_dataset.args.limit=500"});
+  EXPECT_GT(lines.at(1)["accuracy"], 0.5);
+}
+
+TEST_F(Recipes, Dcgan) {
+  if (!fs::exists(data("fashion-mnist"))) {
+    GTEST_SKIP() << "it needs: tools/get-data fashion-mnist";
+  }
+  const auto lines = run_and_resume(
+      "dcgan", 80,
+      {"train_dataset.dataloader.global_batch_size=16", "validation_dataset.args.limit=200"});
+  EXPECT_LT(lines.at(1)["distance"], 0.9 * lines.at(0)["distance"].get<double>());
+}
+
+/// The perplexity of counting pairs of bytes in `training`, with a little smoothing.
+double bigram_perplexity(const std::string& training, const std::string& held_out) {
+  const auto count_pairs = [](const std::string& text) {
+    const at::Tensor bytes = core::tensor_from_bytes(text, at::kByte).to(at::kInt);
+    return at::bincount((bytes.slice(0, 0, -1) * 256) + bytes.slice(0, 1), {}, 65536)
+        .view({256, 256})
+        .to(at::kDouble);
+  };
+  const at::Tensor seen = count_pairs(training) + 0.01;
+  const at::Tensor asked = count_pairs(held_out);
+  return std::exp(-((seen / seen.sum(1, true)).log() * asked).sum().item<double>() /
+                  asked.sum().item<double>());
+}
+
+TEST_F(Recipes, GptDemoBeatsABigramModel) {
+  if (!fs::exists(data("text-demo"))) {
+    GTEST_SKIP() << "it needs: tools/get-data text-demo";
+  }
+  const auto lines = run_and_resume("gpt_demo", 160,
+                                    {"model.args={ layers = 1, width = 64 }", "optimizer.lr=0.01",
+                                     "train_dataset.dataloader.global_batch_size=8"});
+  const double bigram =
+      bigram_perplexity(read(data("text-demo/train.txt")), read(data("text-demo/held_out.txt")));
+  RecordProperty("bigram_perplexity", std::to_string(bigram));
+  EXPECT_LT(lines.at(1)["perplexity"], bigram);
+}
+
+}  // namespace
+}  // namespace trainer::test

@@ -1,0 +1,207 @@
+#include <set>
+
+#include "core/report/media.h"
+#include "tests/support/end_to_end.h"
+
+namespace trainer::test {
+namespace {
+
+/// base.toml trains a small ResNet on the files of images/, in one batch.
+class Images : public WithPython {
+ protected:
+  Images() {
+    write("base.toml", R"([train_dataset]
+path = "vision.ImageFolder"
+args = { root = "images", size = 20 }
+dataloader = { batch_size = 100, shuffle = false }
+
+[model]
+path = "vision.ResNet"
+args = { width = 2, num_classes = 10, stem = "small" }
+
+[loss_function]
+path = "probe.Tap"
+args.loss.path = "std.cross_entropy"
+)");
+  }
+  void SetUp() override {}
+
+  static void write_image(const fs::path& file, const at::Tensor& image) {
+    write(file, core::encode_png(image).bytes);
+  }
+
+  static TensorMap first_batch(const Words& keys) {
+    fs::remove_all("run");
+    train("run", set(keys));
+    return tapped("run");
+  }
+
+  /// Many draws of one image.
+  static at::Tensor augmented(const at::Tensor& image, const std::string& arguments) {
+    for (int number = 0; number < 64; ++number) {
+      write_image(c10::str("images/a/", number, ".png"), image);
+    }
+    return first_batch({"train_dataset.args={ " + arguments + " }"}).at("input");
+  }
+};
+
+TEST_F(Images, AreNumberedByTheirFoldersAndABadOneIsNotCounted) {
+  write_image("images/cat/1.png", at::full({20, 20}, 0.2));
+  write_image("images/dog/deeper/1.png", at::full({20, 20}, 0.6));
+  write("images/cat/2.png", read("images/cat/1.png").substr(0, 50));
+  write("images/dog/notes.txt", "not an image");
+  write("images/.cache/1.png", "hidden");
+  const TensorMap batch = first_batch({"train_dataset.args={ mean = [0.2, 0.2, 0], std = 0.5 }"});
+  EXPECT_TRUE(batch.at("target").equal(at::tensor({0, -100, 1}, at::kLong)));
+  EXPECT_TRUE(batch.at("input")[2].mean({1, 2}).allclose(at::tensor({0.8F, 0.8F, 1.2F})));
+  EXPECT_THAT(read("run/logs/rank0.log"), has("cat/2.png cannot be read: it is truncated"));
+  EXPECT_THAT(failure(1, "stops", set({"train_dataset.args.on_bad_image=stop"})), has("cat/2.png"));
+}
+
+TEST_F(Images, ForValidationMustHaveTheTrainingClasses) {
+  for (const std::string name : {"images/cat/1.png", "images/dog/1.png", "val/dog/1.png"}) {
+    write_image(name, at::rand({3, 20, 20}));
+  }
+  const Words flags = set(
+      {"validation_dataset={ path = 'vision.ImageFolder', args = { root = 'val', size = 20 } }"});
+  EXPECT_THAT(failure(2, "run", flags), has("not the training set's", "args.classes"));
+  train("run", flags + set({"validation_dataset.args.classes=['cat', 'dog']"}));
+  train("out", {"-P", "run", "--predict", "val"});
+  EXPECT_EQ(read_lines("out/dog/1.jsonl").at(0)["output"].size(), 10);
+}
+
+TEST_F(Images, AreFlippedShiftedCroppedAndJittered) {
+  const at::Tensor ramp = (at::arange(1, 21) * 12).to(at::kByte).expand({20, 20});
+  const at::Tensor unit = ramp / 255;
+  int mirrored = 0;
+  for (const at::Tensor& image : augmented(ramp, "flip = true").unbind()) {
+    mirrored += image[0].equal(unit.flip(1)) ? 1 : 0;
+    EXPECT_TRUE(image[0].equal(unit) || image[0].equal(unit.flip(1)));
+  }
+  EXPECT_NEAR(mirrored, 32, 14);
+
+  std::set<int64_t> shifts;
+  for (const at::Tensor& image : augmented(ramp, "crop_padding = 2").unbind()) {
+    shifts.insert(std::llround(image[0][10][10].item<double>() * 255 / 12) - 11);
+  }
+  EXPECT_THAT(shifts, ElementsAre(-2, -1, 0, 1, 2));
+
+  // The ramp's span shows how wide the crop was: a quarter of the area is 9 columns or more.
+  const at::Tensor crops = augmented(ramp, "min_crop_area = 0.25");
+  const at::Tensor columns = ((crops.amax({1, 2, 3}) - crops.amin({1, 2, 3})) * 255 / 12) + 1;
+  EXPECT_THAT(columns.min().item<double>(), AllOf(::testing::Gt(8.5), ::testing::Lt(13)));
+  EXPECT_GT(columns.max().item<double>(), 18);
+
+  const at::Tensor levels =
+      augmented(at::full({20, 20}, 0.4), "color_jitter = 0.5").mean({1, 2, 3});
+  EXPECT_NEAR(levels.min().item<double>(), 0.22, 0.021);
+  EXPECT_NEAR(levels.max().item<double>(), 0.58, 0.021);
+}
+
+TEST_F(Images, OfCifar10TrainWithItsRecipe) {
+  const at::Tensor records = at::randint(10, {2, 3073}, at::kByte);
+  const std::string bytes(static_cast<const char*>(records.const_data_ptr()), records.nbytes());
+  for (const std::string name : {"data_batch_1", "data_batch_2", "data_batch_3", "data_batch_4",
+                                 "data_batch_5", "test_batch"}) {
+    write(name + ".bin", bytes);
+  }
+  const Words cifar = {"train_dataset.path=vision.Cifar10",
+                       "train_dataset.args={ inherit = false, files = 'test_batch.bin' }"};
+  const TensorMap batch = first_batch(cifar);
+  EXPECT_TRUE(batch.at("target").equal(records.select(1, 0).to(at::kLong)));
+  EXPECT_TRUE(batch.at("input").equal(records.slice(1, 1).reshape({2, 3, 32, 32}) / 255));
+
+  const Outcome outcome =
+      trainer(Words{"-C", recipe("resnet18_cifar10"), "--dry-run"}, {"CIFAR10=."});
+  EXPECT_THAT(outcome.out, has("11,173,962", "the dry run passed")) << outcome;
+  write("test_batch.bin", bytes + "x");
+  EXPECT_THAT(failure(2, "cut", set(cifar)), has("test_batch.bin is not a whole file"));
+}
+
+class ImagesWithPython : public Images {
+ protected:
+  void SetUp() override { WithPython::SetUp(); }  // NOLINT(bugprone-parent-virtual-call)
+
+  static void expect_torchvisions_logits(const std::string& depth, const std::string& file) {
+    train(depth, Words{"-P", file, "--predict", "inputs.safetensors"} +
+                     set({"model.args={ inherit = false, depth = " + depth + " }"}));
+    std::vector<at::Tensor> rows;
+    for (const Json& line : read_lines(depth + "/inputs.jsonl")) {
+      rows.push_back(at::tensor(line["output"].get<std::vector<double>>()));
+    }
+    const double error =
+        largest_difference({{"output", at::stack(rows)}}, weights("expected.safetensors"));
+    RecordProperty("largest_error", c10::str(error));
+    EXPECT_LT(error, 1e-3) << depth;
+  }
+};
+
+TEST_F(ImagesWithPython, OfEveryKindGivePillowsPixels) {
+  python("images.py", {"files"});
+  const at::Tensor ours = first_batch({"train_dataset.args.resize=24"}).at("input");
+  const at::Tensor errors =
+      (ours - weights("expected.safetensors").at("input")).abs().amax({1, 2, 3});
+  EXPECT_LT(errors.max().item<double>(), 2.5 / 255) << errors;
+
+  const std::string jpeg = read("images/only/turned 1.jpg");
+  write("images/only/turned 1.jpg", jpeg.substr(0, jpeg.size() - 100));
+  EXPECT_THAT(train("cut").err, has("turned 1.jpg cannot be read"));
+}
+
+TEST_F(ImagesWithPython, ResNetsMatchTorchvision) {
+  for (const std::string depth : {"34", "50"}) {
+    python("images.py", {"resnet", depth});
+    expect_torchvisions_logits(depth, "weights.safetensors");
+  }
+}
+
+TEST_F(ImagesWithPython, PublicResNet18MatchesTorchvisionAndFineTunes) {
+  const Json file = python("hub.py", {"timm/resnet18.a1_in1k"});
+  if (file.is_null()) {
+    GTEST_SKIP() << "timm/resnet18.a1_in1k cannot be downloaded";
+  }
+  python("images.py", {"resnet", "18", file});
+  expect_torchvisions_logits("18", file);
+
+  const at::Tensor stripes = (at::arange(64) % 8 < 4).expand({64, 64});
+  for (const std::string name : {"train/*/1.png", "train/*/2.png", "val/*/1.png"}) {
+    write_image(std::string(name).replace(name.find('*'), 1, "upright"),
+                (0.7 * stripes) + (0.3 * at::rand({64, 64})));
+    write_image(std::string(name).replace(name.find('*'), 1, "level"),
+                (0.7 * stripes.t()) + (0.3 * at::rand({64, 64})));
+  }
+  const Outcome outcome =
+      trainer(Words{"-C", recipe("resnet18_finetune"), "-P", file, "-o", "run"} +
+                  set({"model.args.num_classes=2", "scheduler=false",
+                       "trainer.train={ epochs = 6, save_checkpoint_interval = false }",
+                       "trainer.validation.validation_interval=false"}),
+              {"IMAGES=."});
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(summary("run")["scores"]["accuracy"], 1);
+  EXPECT_LT(
+      (weights("run").at("conv1.weight") - weights(file.get<std::string>()).at("conv1.weight"))
+          .abs()
+          .max()
+          .item<double>(),
+      0.01);
+}
+
+TEST_F(ImagesWithPython, PredictionsAndAGansSamplesReachTensorBoard) {
+  const std::string data =
+      "={ inherit = false, path = 'std.RandomData', args = { size = 4, shape = [3, 8, 8] } }";
+  train("run", set({"train_dataset" + data, "validation_dataset" + data,
+                    "metrics.shown.path=vision.SamplePredictions"}));
+  EXPECT_EQ(python("events.py", {"run/tensorboard"})["images"].at("predictions")[0]["size"],
+            Json::array({2 * (8 + 7 + 2), 2 * (8 + 2)}));
+  train("gan", set({"train_dataset" + data, "model=false",
+                    "trainer={ path = 'vision.GAN', args.grid_images = 5 }",
+                    "models.generator={ path = 'vision.Generator', args.size = 8 }",
+                    "optimizers.generator.lr=0.1",
+                    "models.discriminator={ path = 'vision.Discriminator', args.size = 8 }",
+                    "optimizers.discriminator.lr=0.1"}));
+  EXPECT_EQ(python("events.py", {"gan/tensorboard"})["images"].at("samples")[0]["size"],
+            Json::array({20, 30}));
+}
+
+}  // namespace
+}  // namespace trainer::test

@@ -1,0 +1,111 @@
+#include "core/report/media.h"
+#include "tests/support/end_to_end.h"
+
+namespace trainer::test {
+namespace {
+
+/// One image, with a red dot on the first joint and a green one on the second. The third joint is
+/// unlabelled, and the fourth is far outside the box.
+class Pose : public EndToEnd {
+ protected:
+  Pose() {
+    write("base.toml", R"([train_dataset]
+path = "vision.Keypoints"
+args = { annotations = "people.json", images = ".", size = 48, margin = 1.5 }
+
+[model]
+path = "vision.Hourglass"
+args = { joints = 4, width = 8, depth = 2 }
+
+[loss_function]
+path = "probe.Tap"
+args.loss.path = "vision.joint_loss"
+)");
+    const at::Tensor image = at::zeros({3, 60, 90});
+    image[0].slice(0, 19, 23).slice(1, 38, 42).fill_(1);
+    image[1].slice(0, 33, 37).slice(1, 53, 57).fill_(1);
+    write("dots.png", core::encode_png(image).bytes);
+    annotate(16);
+  }
+
+  static Json figure() {
+    return Json::parse(
+        R"({"image_id": 7, "bbox": [30, 15, 32, 24], "keypoints": [40, 21, 2, 55, 35, 1, 0, 0, 0, 2, 58, 2]})");
+  }
+
+  static void annotate(std::size_t copies, const std::vector<Json>& more = {}) {
+    std::vector<Json> all(copies, figure());
+    all.insert(all.end(), more.begin(), more.end());
+    write("people.json",
+          Json{{"images", {{{"id", 7}, {"file_name", "dots.png"}}}}, {"annotations", all}}.dump());
+  }
+};
+
+TEST_F(Pose, RotationAndScaleMoveTheJointsWithTheImage) {
+  train("run", set({"train_dataset.args={ rotation = 180, scale = 0.3 }"}));
+  const TensorMap batch = tapped("run");
+  const at::Tensor dots = batch.at("input").slice(1, 0, 2);
+  const at::Tensor centres = ((2 * at::arange(48)) + 1) / 48 - 1;
+  const at::Tensor found =
+      at::stack({(dots.sum(2) * centres).sum(2), (dots.sum(3) * centres).sum(2)}, 2) /
+      dots.sum({2, 3}).unsqueeze(2);
+  const at::Tensor joints = batch.at("joints").slice(1, 0, 2);
+  EXPECT_LT((found - joints).abs().max().item<double>(), 0.01);
+  EXPECT_GT(joints.std(0).min().item<double>(), 0.1);
+  EXPECT_TRUE(batch.at("visible").equal((at::arange(4) < 2).expand({16, 4})));
+}
+
+TEST_F(Pose, TheLossAndTheErrorCountOnlyVisibleJoints) {
+  const Words flags =
+      set({"validation_dataset={ path = 'vision.Keypoints', args = { annotations = 'people.json', "
+           "images = '.', size = 48, count_occluded = false } }",
+           "metrics.error.path=vision.JointError"});
+  train("run", flags);
+  const TensorMap batch = tapped("run");
+  const at::Tensor errors =
+      (batch.at("stages") - batch.at("joints").unsqueeze(1)).slice(2, 0, 2).abs();
+  EXPECT_NEAR(metrics("run", "train").at(0)["loss"], errors.mean().item<double>(), 1e-6);
+  // The square is 48 pixels wide, around (46, 27).
+  EXPECT_TRUE(
+      batch.at("output").allclose((24 * batch.at("stages").select(1, -1)) + at::tensor({46, 27})));
+
+  // An untrained model's maps are nearly flat, so it guesses the middle, which is (6, 6) away.
+  EXPECT_NEAR(summary("run")["scores"]["error"], std::hypot(6, 6), 0.5);
+  train("out", flags + Words{"-P", "run", "--predict", "dots.png"});
+  EXPECT_NEAR(read_lines("out/dots.jsonl").at(0)["output"][3][0], 45, 1);
+}
+
+TEST_F(Pose, DepthIsScaledToItsRange) {
+  write("dots.png",
+        core::encode_png((at::arange(60).unsqueeze(1).expand({60, 90}).ge(27) * 50).to(at::kByte))
+            .bytes);
+  train("run", set({"train_dataset.args={ channels = 1, depth_range = [20, 120] }",
+                    "model.args.in_channels=1"}));
+  const at::Tensor column = tapped("run").at("input")[0][0].select(1, 0);
+  EXPECT_TRUE(column.allclose(at::arange(48).ge(24) * 0.7, 0, 1e-4)) << column;
+}
+
+TEST_F(Pose, MistakesInTheAnnotationsAreNamed) {
+  const auto changed = [](const char* text) {
+    Json annotation = figure();
+    annotation.update(Json::parse(text));
+    return annotation;
+  };
+  annotate(2, {changed(R"({"keypoints": [0, 0, 0]})"), changed(R"({"iscrowd": 1})")});
+  EXPECT_THAT(train("run").out, has("2 training samples"));
+  EXPECT_THAT(failure(2, "few", Words{"--dry-run"} + set({"model.args.joints=3"})),
+              has("finds 3 joints", "has 4"));
+  for (const auto& [change, words] : {std::pair{R"({"keypoints": [1, 1, 2]})", "it has 1 joints"},
+                                      {R"({"keypoints": [1, 1]})", "x, y and a flag"},
+                                      {R"({"image_id": 8})", "no image has its image_id"},
+                                      {R"({"bbox": "wide"})", "COCO's keypoint format"}}) {
+    annotate(1, {changed(change)});
+    EXPECT_THAT(failure(2, "bad", {}), has("people.json, annotations[1]", words));
+  }
+  annotate(1);
+  fs::remove("dots.png");
+  EXPECT_THAT(failure(2, "bad", {}), has("do not exist", "dots.png"));
+}
+
+}  // namespace
+}  // namespace trainer::test
