@@ -9,6 +9,17 @@
 namespace trainer::core {
 namespace {
 
+/// With fewer input channels than a vector register holds, oneDNN 3.7 writes out of bounds in the
+/// channels-last backward pass of a strided 1 x 1 convolution.
+bool breaks_channels_last(const std::shared_ptr<torch::nn::Module>& module) {
+  constexpr std::int64_t kWidestVector = 16;
+  const auto* convolution = module->as<torch::nn::Conv2d>();
+  return convolution != nullptr && convolution->weight.is_cpu() &&
+         convolution->weight.size(1) < kWidestVector &&
+         convolution->weight.size(2) * convolution->weight.size(3) == 1 &&
+         std::ranges::max(*convolution->options.stride()) > 1;
+}
+
 /// A convolution with channels-last weights gives channels-last results, whatever its input, so
 /// the layout spreads through the model by itself.
 void make_channels_last(Model& model) {
@@ -43,7 +54,7 @@ void Models::add(std::string name, std::string label, Model& model, at::Device d
                  bool channels_last) {
   guarded(label, [&] {
     model.to(device);
-    if (channels_last) {
+    if (channels_last && std::ranges::none_of(model.modules(), breaks_channels_last)) {
       make_channels_last(model);
     }
   });

@@ -79,7 +79,7 @@ void Normalization::check() const {
 }
 
 Tensor Normalization::normalize(const Tensor& image) const {
-  return (with_channels(image, channels) - by_channel(mean)).div_(by_channel(std));
+  return (with_channels(image, channels) - by_channel(mean)).div_(by_channel(std)).contiguous();
 }
 
 Transform Transform::plain() const {

@@ -208,7 +208,7 @@ class Namespaces : public Launchers {
  protected:
   void SetUp() override {
     if (Process({"unshare", "--map-root-user", "--net", "sh", "-c",
-                 "PATH=$PATH:/usr/sbin:/sbin; ip link add a type veth peer name b"})
+                 "PATH=$PATH:/usr/sbin:/sbin; ip link add near type veth peer name far"})
             .wait()
             .status != 0) {
       GTEST_SKIP() << "it needs unshare, ip, and the right to make network namespaces";

@@ -85,7 +85,7 @@ TEST_F(Recipes, GptDemoBeatsABigramModel) {
   if (!fs::exists(data("text-demo"))) {
     GTEST_SKIP() << "it needs: tools/get-data text-demo";
   }
-  const auto lines = run_and_resume("gpt_demo", 160,
+  const auto lines = run_and_resume("gpt_demo", 320,
                                     {"model.args={ layers = 1, width = 64 }", "optimizer.lr=0.01",
                                      "train_dataset.dataloader.global_batch_size=8"});
   const double bigram =

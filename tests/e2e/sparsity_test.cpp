@@ -20,7 +20,8 @@ TEST_F(Sparsity, PrunesThePreloadedWeightsAndHoldsItsMasksThroughAResume) {
         at::zeros_like(before, at::kBool).scatter_(1, std::get<1>(before.abs().topk(2)), 1);
     EXPECT_TRUE(sparse.at(name).view({-1, 4}).ne(0).equal(kept)) << name;
     EXPECT_FALSE(sparse.at(name).view({-1, 4}).equal(before * kept));
-    EXPECT_FALSE(moments.at(name + ".exp_avg").view({-1, 4}).masked_select(~kept).any().item<bool>());
+    EXPECT_FALSE(
+        moments.at(name + ".exp_avg").view({-1, 4}).masked_select(~kept).any().item<bool>());
   }
   failure(1, "broken", flags + Words{"-P", "dense"} + fault("step = 8, action = 'kill'"));
   train("broken", flags + Words{"-R"});

@@ -6,7 +6,8 @@
 namespace trainer::test {
 namespace {
 
-/// base.toml trains a small ResNet on the files of images/, in one batch.
+/// base.toml trains a ResNet on the files of images/, in one batch. It is so narrow that its
+/// shortcuts would crash oneDNN in the channels-last layout.
 class Images : public WithPython {
  protected:
   Images() {
@@ -173,7 +174,7 @@ TEST_F(ImagesWithPython, PublicResNet18MatchesTorchvisionAndFineTunes) {
   const Outcome outcome =
       trainer(Words{"-C", recipe("resnet18_finetune"), "-P", file, "-o", "run"} +
                   set({"model.args.num_classes=2", "scheduler=false",
-                       "trainer.train={ epochs = 6, save_checkpoint_interval = false }",
+                       "trainer.train={ epochs = 25, save_checkpoint_interval = false }",
                        "trainer.validation.validation_interval=false"}),
               {"IMAGES=."});
   ASSERT_EQ(outcome.status, 0) << outcome;
