@@ -3,7 +3,7 @@ add_library(trainer_sdk SHARED
   src/registry.cpp src/state.cpp)
 add_library(Trainer::sdk ALIAS trainer_sdk)
 target_include_directories(trainer_sdk PUBLIC include PRIVATE "${PROJECT_SOURCE_DIR}")
-target_link_libraries(trainer_sdk PUBLIC torch)
+target_link_libraries(trainer_sdk PUBLIC LibTorch::LibTorch)
 target_compile_features(trainer_sdk PUBLIC cxx_std_20)
 # Clang 18 changed how it spells templates such as Tensor::const_data_ptr<T>. LibTorch is built with
 # GCC, which has the older spelling.

@@ -104,6 +104,6 @@ build() {
   use_preset "$preset"
   export TRAINER_ENV=$prefix PATH=$prefix/bin:$PATH
   # Flags meant for another toolchain, such as an active conda environment's, must not leak in.
-  unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH TORCH_INSTALL_PREFIX
+  unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH LibTorch_ROOT
   with_lock "$build_folder/.lock" configure_and_build "$preset" "$build_folder" "$@"
 }

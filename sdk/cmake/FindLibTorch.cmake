@@ -1,0 +1,28 @@
+# Finds LibTorch, as the target LibTorch::LibTorch, and sets LibTorch_PREFIX and LibTorch_VERSION.
+#
+# LibTorch's own CMake package stops without nvcc whenever LibTorch has CUDA, although nothing here
+# compiles a kernel. A plugin that does can still call find_package(Torch) too.
+
+# The suffix serves the path that Python gives as torch.utils.cmake_prefix_path.
+find_path(LibTorch_PREFIX lib/libtorch_cpu.so HINTS ${LibTorch_ROOT} ${CMAKE_PREFIX_PATH} ENV CMAKE_PREFIX_PATH
+  PATHS ${CMAKE_SYSTEM_PREFIX_PATH} PATH_SUFFIXES ../..)
+if(LibTorch_PREFIX)
+  file(STRINGS "${LibTorch_PREFIX}/share/cmake/Torch/TorchConfigVersion.cmake" LibTorch_VERSION
+    REGEX "set\\(PACKAGE_VERSION \"" LIMIT_COUNT 1)
+  string(REGEX MATCH "[0-9.]+" LibTorch_VERSION "${LibTorch_VERSION}")
+endif()
+
+include(FindPackageHandleStandardArgs)
+find_package_handle_standard_args(LibTorch REQUIRED_VARS LibTorch_PREFIX VERSION_VAR LibTorch_VERSION
+  REASON_FAILURE_MESSAGE "add the folder that has lib/libtorch_cpu.so to CMAKE_PREFIX_PATH")
+
+if(LibTorch_FOUND AND NOT TARGET LibTorch::LibTorch)
+  add_library(LibTorch::LibTorch INTERFACE IMPORTED)
+  target_include_directories(LibTorch::LibTorch INTERFACE
+    "${LibTorch_PREFIX}/include" "${LibTorch_PREFIX}/include/torch/csrc/api/include")
+  target_compile_definitions(LibTorch::LibTorch INTERFACE USE_C10D_GLOO USE_DISTRIBUTED)
+  # No symbol of libtorch.so is used, but loading it is what brings in the CUDA kernels.
+  target_link_libraries(LibTorch::LibTorch INTERFACE
+    "-Wl,--push-state,--no-as-needed" "${LibTorch_PREFIX}/lib/libtorch.so" "-Wl,--pop-state"
+    "${LibTorch_PREFIX}/lib/libtorch_cpu.so" "${LibTorch_PREFIX}/lib/libc10.so")
+endif()
