@@ -16,9 +16,10 @@ if (($# < 3)); then
   echo "usage: sbatch tools/slurm.sbatch TRAINER CONFIG RUN_FOLDER [ARGS]" >&2
   exit 2
 fi
-command=("$1" -C "$2" -o "$3")
+run=$3
+command=("$1" -C "$2" -o "$run")
 resumes=''
-if ((${SLURM_RESTART_COUNT:-0} > 0)) && [[ -e $3/config.toml ]]; then
+if ((${SLURM_RESTART_COUNT:-0} > 0)) && [[ -e $run/config.toml ]]; then
   resumes=yes
   command+=(-R)
 fi
@@ -41,7 +42,8 @@ trap 'ending=yes' TERM
 status=0
 # srun does not inherit --cpus-per-task in every version of Slurm.
 srun --kill-on-bad-exit=1 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" "${command[@]}" || status=$?
-if ((status == 128 + 15)) && [[ -z $ending ]]; then
+# Once one rank has left after the save, srun may kill those that are still leaving.
+if ((status == 128 + 15 || status == 128 + 9)) && [[ -z $ending ]] && grep -qs '"status": "interrupted"' "$run/summary.json"; then
   scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"

@@ -169,14 +169,10 @@ void place_ranks(Task& task, const Options& options, int gpus) {
   }
 }
 
-JobResult run_ranks(const Task& task, int attempt) {
+JobResult run_ranks(const Task& task) {
   const Placement& placement = task.placement;
-  Meeting meeting = placement.meeting;
-  if (meeting.via == Meeting::Via::kTorchrun) {
-    meeting.attempt += fmt::format(".{}", attempt);
-  }
-  Rendezvous rendezvous(
-      meeting, placement.has_rank_zero() && placement.world_size > 1 && task.backend != "mpi");
+  Rendezvous rendezvous(placement.meeting, placement.has_rank_zero() && placement.world_size > 1 &&
+                                               task.backend != "mpi");
   // One file can take any time to predict.
   const bool predicts = task.mode == Mode::kPredict;
   return run_job({.ranks = placement.ranks,
@@ -228,9 +224,9 @@ int launch(const Options& options) {
   if (task.mode == Mode::kPredict && !task.placement.has_rank_zero()) {
     return kExitDone;
   }
-  // torchrun also restarts a job whose folder was refused, and that must not turn into a resume.
+  // Not by torchrun's count of restarts: each node has its own, and a refused folder raises it too.
   const std::string job = task.placement.job;
-  const bool restarted = task.placement.restarted && task.output.is_claimed_by(job);
+  const bool restarted = !job.empty() && task.output.is_claimed_by(job);
   std::optional<File> lock;
   if (task.output.exists() && task.placement.has_rank_zero()) {
     lock = claim_run_folder(task.output,
@@ -239,8 +235,8 @@ int launch(const Options& options) {
   if (restarted) {
     resume_if_saved(task);
   }
-  for (int restarts = 0, attempt = 0;; ++attempt) {
-    JobResult result = run_ranks(task, attempt);
+  for (int restarts = 0;;) {
+    JobResult result = run_ranks(task);
     record_ending(task, result);
     const bool blames_layout =
         result.error.find(kViewError) != std::string::npos && read_meta(task.config).channels_last;

@@ -17,13 +17,14 @@ std::string obstacle_to_nccl(const PlacementFlags& flags, const Placement& place
   if (visible_gpus == 0) {
     return "NCCL needs GPUs, and this run sees none";
   }
+  // A wrapper script may have given each of a launcher's ranks its own, so -d nccl is believed.
+  const int ranks =
+      std::max(placement.ranks, flags.backend.empty() ? placement.ranks_on_these_gpus : 1);
   std::set<int> gpus;
-  for (int rank = 0; rank < placement.ranks; ++rank) {
-    gpus.insert(choose_gpu(flags.devices, visible_gpus, placement.first_local_rank + rank));
+  for (int rank = 0; rank < ranks; ++rank) {
+    gpus.insert(choose_gpu(flags.devices, visible_gpus, rank));
   }
-  return std::ssize(gpus) < placement.ranks
-             ? "NCCL needs a GPU for each rank, and some would share one"
-             : "";
+  return std::ssize(gpus) < ranks ? "NCCL needs a GPU for each rank, and some would share one" : "";
 }
 
 }  // namespace

@@ -114,7 +114,6 @@ class Backward::Reduction {
   }
 
   at::Tensor collect() {
-    own_status().waiting = false;
     const at::Tensor sums = carrier_.grad();
     // Only a rank with an unused parameter has to wait for the device and look.
     if (!used_all_) {
@@ -125,6 +124,7 @@ class Backward::Reduction {
         }
       }
     }
+    own_status().waiting = false;
     return sums.slice(0, 0, totals_size_).clone();
   }
 

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <iostream>
+#include <random>
 #include <thread>
 #include <torch/csrc/distributed/c10d/HashStore.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
@@ -47,7 +48,7 @@ void share_address_through_mpi(Rendezvous& rendezvous) {
   rendezvous.set_address(Address::parse(text.substr(0, text.find('\0'))).value());
 }
 
-StoreHandle open_store(const Address& address, int listener, const std::string& attempt) {
+StoreHandle open_store(const Address& address, int listener) {
   c10d::TCPStoreOptions options;
   options.port = address.port;
   options.waitWorkers = false;
@@ -56,15 +57,34 @@ StoreHandle open_store(const Address& address, int listener, const std::string& 
   if (options.isServer) {
     options.masterListenFd = listener;
   }
-  return c10::make_intrusive<c10d::PrefixStore>(
-      "trainer/" + attempt, c10::make_intrusive<c10d::TCPStore>(address.host, options));
+  return c10::make_intrusive<c10d::TCPStore>(address.host, options);
+}
+
+/// torchrun's store outlives restarts, with all its keys. Each rank asks with a word that is new,
+/// and rank 0 answers with a prefix that is new, so nothing from an earlier attempt is taken.
+StoreHandle with_fresh_keys(const Membership& member, const StoreHandle& store) {
+  std::random_device entropy;
+  std::string word = fmt::format("trainer/{:x}{:x}", entropy(), entropy());
+  const auto question = [](int rank) { return fmt::format("trainer/question/{}", rank); };
+  if (member.rank != 0) {
+    store->set(question(member.rank), word);
+    word = store->get_to_str(word);
+    store->add(word + "/answered", 1);
+  }
+  while (member.rank == 0 && store->add(word + "/answered", 0) < member.world_size - 1) {
+    for (int rank = 1; rank < member.world_size; ++rank) {
+      store->set(store->get_to_str(question(rank)), word);
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  return c10::make_intrusive<c10d::PrefixStore>(word, store);
 }
 
 /// Waits for rank 0, which may start later, or may still be that of an attempt that is ending.
 StoreHandle join_store(int rank, Rendezvous& rendezvous) {
   const Meeting& meeting = rendezvous.meeting();
   if (rank == 0) {
-    return open_store(meeting.address, rendezvous.release_listener(), meeting.attempt);
+    return open_store(meeting.address, rendezvous.release_listener());
   }
   auto notice_at = std::chrono::steady_clock::now() + std::chrono::seconds(5);
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
@@ -73,8 +93,9 @@ StoreHandle join_store(int rank, Rendezvous& rendezvous) {
                                                                        : meeting.file.string());
     try {
       if (address && is_listening(*address)) {
-        auto store = open_store(*address, -1, meeting.attempt);
-        if (store->add(fmt::format("joined/{}", rank), 1) == 1) {
+        auto store = open_store(*address, -1);
+        if (meeting.via == Meeting::Via::kTorchrun ||
+            store->add(fmt::format("joined/{}", rank), 1) == 1) {
           return store;
         }
         obstacle = fmt::format("the run at {} has a rank {} already", address->to_string(), rank);
@@ -126,10 +147,17 @@ c10::intrusive_ptr<c10d::ProcessGroup> connect(const Membership& member, Rendezv
     }
     request.store = join_store(member.rank, rendezvous);
     request.store->setTimeout(kNoTimeout);
+    if (rendezvous.meeting().via == Meeting::Via::kTorchrun) {
+      request.store = with_fresh_keys(member, request.store);
+    }
     const bool together = greet(member, *request.store);
-    for_cpu = connect_gloo(
-        request,
-        together ? kLoopback : outward_host(rendezvous.address().value_or(Address{}).host));
+    own_status().waiting = false;
+    const std::string own_host =
+        together ? kLoopback : outward_host(rendezvous.address().value_or(Address{}).host);
+    waiting_for_peers([&] { for_cpu = connect_gloo(request, own_host); });
+    if (together && member.backend == "nccl") {
+      ::setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+    }
   }
   own_status().waiting = false;
 

@@ -208,10 +208,11 @@ class Job {
     const std::string who = options_.name_ranks ? fmt::format("rank {}", rank.number) : "trainer";
     const int state = rank.ended.value_or(0);
     if (options_.has_remote_peers && !rank.failed_by_itself()) {
-      const std::string_view detail = rank.status->error.data();
       return failure(fmt::format(
-          "{} lost its connection to another rank, whose own output or log has the cause\n{}", who,
-          detail.substr(0, detail.find('\n'))));
+          "{} {}; if another rank failed first, its output or log has the cause\n{}", who,
+          training() ? "lost its connection to another rank"
+                     : "could not connect to the other ranks",
+          rank.status->error.data()));
     }
     if (rank.has_error()) {
       const bool named = options_.name_ranks && !rank.status->error_is_shared;

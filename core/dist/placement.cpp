@@ -85,14 +85,13 @@ std::optional<Placement> from_launcher(const Variables& variables, bool has_url)
     placement.meeting = {.via = variables.text("TORCHELASTIC_USE_AGENT_STORE") == "True"
                                     ? Meeting::Via::kTorchrun
                                     : Meeting::Via::kAddress,
-                         .address = variables.address(kLoopback, ""),
-                         .attempt = variables.text("TORCHELASTIC_RESTART_COUNT")};
+                         .address = variables.address(kLoopback, "")};
     // Each torchrun makes a folder of its own for its attempts' error files.
     placement.job = fs::path(variables.text("TORCHELASTIC_ERROR_FILE"))
                         .parent_path()
                         .parent_path()
                         .parent_path();
-    placement.restarted = variables.number("TORCHELASTIC_RESTART_COUNT") > 0;
+    placement.ranks_on_these_gpus = variables.number("LOCAL_WORLD_SIZE", 1);
     return placement;
   }
   if (variables.has("OMPI_COMM_WORLD_SIZE")) {

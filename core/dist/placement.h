@@ -30,9 +30,10 @@ struct Placement {
   /// The first rank's number among those of its machine.
   int first_local_rank = 0;
   Meeting meeting = {};
-  /// torchrun's name for the job, and whether it has started that again after a failure.
+  /// torchrun's name for the job, which stays the same when it starts the ranks again.
   std::string job = {};
-  bool restarted = false;
+  /// With those of other processes, where the launcher shows them all the same GPUs.
+  int ranks_on_these_gpus = 1;
 
   bool has_rank_zero() const { return first_rank == 0; }
   bool has_all_ranks() const { return ranks == world_size; }

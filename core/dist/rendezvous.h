@@ -18,8 +18,6 @@ struct Meeting {
   Via via = Via::kAddress;
   Address address = {};
   fs::path file = {};
-  /// Keeps this attempt's keys apart in a store that outlives it.
-  std::string attempt = {};
 
   /// From a --dist-url.
   static Meeting parse(const std::string& url);

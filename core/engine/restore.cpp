@@ -18,11 +18,15 @@ namespace {
 constexpr const char* kStartAnew =
     "undo the change, or start a new run from these weights with -P and another -o";
 
-Match match_preloaded(const MetaSettings& meta, NamedTensors model, const fs::path& path) {
+/// Scoring and predicting take all that the model has: an untrained part would only mislead.
+Match match_preloaded(const Run& run, NamedTensors model, const fs::path& path) {
+  const MetaSettings& meta = run.settings().meta;
+  const TensorMap needed = run.task.trains() ? TensorMap{} : TensorMap(model.begin(), model.end());
   const auto is_excepted = [&](const std::string& name) {
-    return std::ranges::any_of(meta.preload_except, [&](const std::string& pattern) {
-      return ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
-    });
+    return !needed.contains(name) &&
+           std::ranges::any_of(meta.preload_except, [&](const std::string& pattern) {
+             return ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+           });
   };
   std::vector<StateDict> dicts = read_weights(path);
   for (StateDict& dict : dicts) {
@@ -39,7 +43,7 @@ Match match_preloaded(const MetaSettings& meta, NamedTensors model, const fs::pa
 }
 
 void preload(Run& run, const Assembly& assembly, const fs::path& path) {
-  const Match match = match_preloaded(run.settings().meta, assembly.models.weights(), path);
+  const Match match = match_preloaded(run, assembly.models.weights(), path);
   const std::string source = weights_file(path).string() +
                              (match.path.empty() ? "" : fmt::format(" (under \"{}\")", match.path));
   if (match.pairs.empty()) {

@@ -72,7 +72,10 @@ void Stepper::settle_all_but(std::size_t unread) {
     const Update* bad = nullptr;
     double loss = 0;
     for (const Update& update : pending_.front().updates) {
+      // NCCL's collectives return at once, so this is where a rank on a GPU waits for the others.
+      own_status().waiting = run_->group.size() > 1;
       const UpdateNumbers numbers = update.numbers();
+      own_status().waiting = false;
       attention_ = attention_ || numbers.attention;
       if (!numbers.finite() && !numbers.overflowed()) {
         bad = bad == nullptr ? &update : bad;

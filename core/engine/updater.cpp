@@ -101,6 +101,11 @@ at::Tensor Updater::backpropagate(std::span<const MicroBatch> parts, const Closu
   }
   const at::Tensor totals =
       at::stack({weight, weighted_loss, at::scalar_tensor(attention, options)});
+  // Where ranks use different parameters, buckets would fall between BatchNorm's sums in another
+  // order on each. So they wait until the pass is over.
+  if (run_->syncs_batch_norm()) {
+    guarded(backward_label_, [&] { backward_.accumulate(std::exchange(mean, {}), share); });
+  }
   return guarded(backward_label_, [&] { return backward_.finish(mean, share, totals); });
 }
 

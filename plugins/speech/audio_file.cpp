@@ -2,9 +2,13 @@
 
 #include <c10/util/error.h>
 #include <soxr.h>
+#include <sys/stat.h>
 #include <torch/torch.h>
+#include <unistd.h>
 
 #include <array>
+
+#include "../common/files.h"
 
 namespace speech {
 namespace {
@@ -36,16 +40,33 @@ AudioReader::AudioReader(const fs::path& path) : file_(nullptr, std::fclose) {
   }
 }
 
-bool AudioReader::seeks_exactly() const {
-  constexpr std::array kPlain = {SF_FORMAT_PCM_S8, SF_FORMAT_PCM_U8, SF_FORMAT_PCM_16,
-                                 SF_FORMAT_PCM_24, SF_FORMAT_PCM_32, SF_FORMAT_FLOAT,
-                                 SF_FORMAT_DOUBLE};
-  return std::ranges::count(kPlain, info_.format & SF_FORMAT_SUBMASK) > 0;
+void AudioReader::skip(int64_t frames, bool exactly) {
+  constexpr std::array kLossless = {SF_FORMAT_PCM_S8, SF_FORMAT_PCM_U8, SF_FORMAT_PCM_16,
+                                    SF_FORMAT_PCM_24, SF_FORMAT_PCM_32, SF_FORMAT_FLOAT,
+                                    SF_FORMAT_DOUBLE};
+  const int64_t short_way = 10 * rate();
+  // After a seek, an MP3 is wrong until its bit reservoir has filled again.
+  const bool seeks =
+      std::ranges::count(kLossless, info_.format & SF_FORMAT_SUBMASK) > 0 ||
+      ((info_.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_OGG && !exactly && frames > short_way);
+  if (!seeks) {
+    for (; frames > 0; frames -= short_way) {
+      read(std::min(frames, short_way));
+    }
+  } else if (frames > 0 && sf_seek(sound_.get(), frames, SEEK_SET) != frames) {
+    throw BadAudio("it is shorter than its header says");
+  }
 }
 
-void AudioReader::seek(int64_t frame) {
-  if (frame > 0 && sf_seek(sound_.get(), frame, SEEK_SET) != frame) {
-    throw BadAudio("it is shorter than its header says");
+void AudioReader::require_end() const {
+  // Tags at the end can be this large.
+  constexpr off_t kSlack = 16384;
+  struct stat file{};
+  const int descriptor = ::fileno(file_.get());
+  if ((info_.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_MPEG && ::fstat(descriptor, &file) == 0 &&
+      file.st_size - ::lseek(descriptor, 0, SEEK_CUR) > std::max(kSlack, file.st_size / 10)) {
+    throw BadAudio(
+        "it is longer than its header says, as when MP3s are joined; convert it to WAV or FLAC");
   }
 }
 
@@ -100,11 +121,7 @@ void WavWriter::close() {
 bool has_audio_extension(const fs::path& path) {
   constexpr std::array kExtensions = {".wav",  ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif",
                                       ".aiff", ".au",   ".caf", ".w64", ".rf64", ".sph"};
-  std::string extension = path.extension();
-  for (char& letter : extension) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return std::ranges::count(kExtensions, extension) > 0;
+  return std::ranges::count(kExtensions, common::lower_extension(path)) > 0;
 }
 
 at::Tensor resample(const at::Tensor& samples, int64_t from, int64_t to) {

@@ -30,9 +30,11 @@ class AudioReader {
   int64_t channels() const { return info_.channels; }
   int64_t rate() const { return info_.samplerate; }
 
-  /// A lossy decoder's output after a seek can differ from that of decoding from the start.
-  bool seeks_exactly() const;
-  void seek(int64_t frame);
+  /// From the start of the file. A lossy decoder can land beside its goal; if that matters, or the
+  /// way is short, it decodes its way there.
+  void skip(int64_t frames, bool exactly);
+  /// Throws if reading has ended well before the file does, as for MP3s that were joined.
+  void require_end() const;
   /// [channels, frames] in float, all finite; shorter only at the end of the file.
   at::Tensor read(int64_t frames);
 

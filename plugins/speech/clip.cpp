@@ -18,7 +18,7 @@ void Clip::open(bool preload) {
                       static_cast<double>(reader.rate())));
 }
 
-at::Tensor Clip::read(int64_t start, int64_t count) const {
+at::Tensor Clip::read(int64_t start, int64_t count, bool exactly) const {
   if (loaded_.defined()) {
     return fit_length(loaded_.slice(1, start), count);
   }
@@ -26,9 +26,8 @@ at::Tensor Clip::read(int64_t start, int64_t count) const {
   // The resampler needs samples on both sides, and a start at which both rates have a sample.
   const int64_t margin = reader.rate() == rate_ ? 0 : rate_ / 10;
   const int64_t meetings_a_second = std::gcd(reader.rate(), rate_);
-  const int64_t meetings =
-      reader.seeks_exactly() ? std::max<int64_t>(0, start - margin) * meetings_a_second / rate_ : 0;
-  reader.seek(meetings * (reader.rate() / meetings_a_second));
+  const int64_t meetings = std::max<int64_t>(0, start - margin) * meetings_a_second / rate_;
+  reader.skip(meetings * (reader.rate() / meetings_a_second), exactly);
   const int64_t skipped = start - (meetings * (rate_ / meetings_a_second));
   const at::Tensor samples = reader.read((skipped + count + margin) * reader.rate() / rate_);
   if (samples.size(1) == 0) {
@@ -59,10 +58,10 @@ void BadClips::open_all(std::vector<Clip>& clips, bool preload, int64_t threads)
   }
 
   std::erase(problems, "");
-  TORCH_CHECK(skips_ || problems.empty(), "these clips cannot be used:", as_lines(problems),
+  TORCH_CHECK(skips_ || problems.empty(), "these clips cannot be used:", common::as_lines(problems),
               "\nremove them, or set on_bad_clip = \"skip\"");
   if (!problems.empty() && context_.rank() == 0) {
-    context_.warn("these clips are skipped:" + as_lines(problems));
+    context_.warn("these clips are skipped:" + common::as_lines(problems));
   }
 }
 
@@ -72,16 +71,6 @@ void BadClips::report(const Clip& clip, const BadAudio& problem) const {
   if (const std::scoped_lock lock(mutex_); reported_.insert(clip.path()).second) {
     context_.warn(c10::str("skipping ", clip.path(), ": ", problem.what()));
   }
-}
-
-std::string as_lines(const std::vector<std::string>& items) {
-  constexpr std::size_t kMaxLines = 50;
-  std::string text;
-  for (std::size_t index = 0; index < std::min(items.size(), kMaxLines); ++index) {
-    text += "\n  " + items[index];
-  }
-  return items.size() > kMaxLines ? c10::str(text, "\n  and ", items.size() - kMaxLines, " more")
-                                  : text;
 }
 
 }  // namespace speech

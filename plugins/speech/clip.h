@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "../common/files.h"
 #include "audio_file.h"
 
 namespace speech {
@@ -22,7 +23,8 @@ class Clip {
   /// 0 unless it has been opened.
   int64_t length() const { return length_; }
   /// [channels, count], with zeros past the clip's end. Throws BadAudio. Any thread may call it.
-  at::Tensor read(int64_t start, int64_t count) const;
+  /// Far into an Ogg file, `start` is met only roughly, unless `exactly`.
+  at::Tensor read(int64_t start, int64_t count, bool exactly = false) const;
 
  private:
   std::string path_;  // a fs::path takes several times the memory, and lists can have millions
@@ -54,8 +56,5 @@ class BadClips {
   mutable std::mutex mutex_;
   mutable std::set<std::string> reported_;
 };
-
-/// Indented lines, with a count in place of those past the first 50.
-std::string as_lines(const std::vector<std::string>& items);
 
 }  // namespace speech

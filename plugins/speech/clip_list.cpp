@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "../common/files.h"
 #include "audio_file.h"
 
 namespace speech {
@@ -43,25 +44,8 @@ std::vector<std::string> read_list(const fs::path& list) {
 }  // namespace
 
 std::vector<fs::path> audio_files_in(const fs::path& folder) {
-  std::vector<fs::path> files;
-  for (fs::recursive_directory_iterator
-           entry(folder, fs::directory_options::follow_directory_symlink),
-       end;
-       entry != end; ++entry) {
-    std::error_code ignored;
-    const bool is_folder = entry->is_directory(ignored);
-    // A link to a folder that holds it would lead in circles.
-    const bool loops = is_folder && entry->is_symlink() &&
-                       (fs::canonical(entry->path().parent_path()) / "")
-                           .string()
-                           .starts_with((fs::canonical(*entry) / "").string());
-    if (loops || entry->path().filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (!is_folder && has_audio_extension(*entry)) {
-      files.push_back(*entry);
-    }
-  }
-  std::ranges::sort(files);
+  std::vector<fs::path> files = common::files_below(folder);
+  std::erase_if(files, [](const fs::path& file) { return !has_audio_extension(file); });
   return files;
 }
 

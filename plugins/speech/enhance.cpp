@@ -62,6 +62,7 @@ void enhance_file(trainer::Prediction& prediction, const Enhancer& enhancer) {
   }
   WavWriter writer(prediction.output(".wav"), *reader);
   stream(*reader, writer, enhancer);
+  reader->require_end();
   writer.close();
 }
 

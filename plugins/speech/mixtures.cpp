@@ -142,7 +142,7 @@ class Mixtures : public SpeechSet {
     for (const Source& source : all) {
       source.list(rate(), missing);
     }
-    TORCH_CHECK(missing.empty(), "these files do not exist:", as_lines(missing),
+    TORCH_CHECK(missing.empty(), "these files do not exist:", common::as_lines(missing),
                 "\na relative path starts beside its list, or at the working directory");
     for (const Source& source : all) {
       bad_clips_.open_all(*source.clips, source.preload, options.num_workers);

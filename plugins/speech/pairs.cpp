@@ -68,10 +68,11 @@ class CleanFiles {
   std::map<std::string, fs::path> by_stem_;
 };
 
-class Pairs : public SpeechSet {
+class Pairs : public SpeechSet, public trainer::Subscribes {
  public:
   Pairs(const PairOptions& options, const trainer::Context& context)
       : SpeechSet(options.sr),
+        context_(context),
         crop_seconds_(options.sub_sample_length),
         bad_clips_(options.on_bad_clip, context) {
     std::vector<Clip> clips;
@@ -95,7 +96,8 @@ class Pairs : public SpeechSet {
         }
       }
     }
-    TORCH_CHECK(unpaired.empty(), "these files have no partner in clean/:", as_lines(unpaired),
+    TORCH_CHECK(unpaired.empty(),
+                "these files have no partner in clean/:", common::as_lines(unpaired),
                 "\na partner has the same name, or for ..._fileid_7.wav, is clean_fileid_7.wav");
     keep_usable(clips, labels);
   }
@@ -105,22 +107,20 @@ class Pairs : public SpeechSet {
     return pairs_.empty() ? "" : pairs_.front().label.folder;
   }
 
+  void subscribe(trainer::Events& events) override {
+    events.on(trainer::Event::kStart, [this] { trains_ = context_.train_dataset() == this; });
+  }
+
+  /// In training, the next pair stands in for a bad one. In validation that would score it twice,
+  /// so the sample is empty.
   Batch get(int64_t index, trainer::Random& random) const override {
-    const Pair& pair = pairs_.at(static_cast<std::size_t>(index));
-    const int64_t whole = std::min(pair.noisy.length(), pair.clean.length());
-    const int64_t length = crop_seconds_ ? samples_in(*crop_seconds_) : whole;
-    const int64_t start = random.integer(0, std::max<int64_t>(0, whole - length));
-    std::vector<at::Tensor> both;
-    for (const Clip* clip : {&pair.noisy, &pair.clean}) {
-      try {
-        both.push_back(fit_length(clip->read(start, std::min(length, whole)).mean(0), length));
-      } catch (const BadAudio& problem) {
-        // Another pair in its place would be scored twice.
-        bad_clips_.report(*clip, problem);
-        return make_sample(torch::zeros({0}), torch::zeros({0}), pair.label);
+    for (int64_t tried = 0; tried < size(); ++tried) {
+      Batch sample = read(pairs_.begin()[(index + tried) % size()], random);
+      if (!trains_ || sample["noisy"].numel() > 0) {
+        return sample;
       }
     }
-    return make_sample(both[0], both[1], pair.label);
+    throw std::runtime_error("no pair can be read");
   }
 
  private:
@@ -129,6 +129,23 @@ class Pairs : public SpeechSet {
     Clip clean;
     Label label;
   };
+
+  Batch read(const Pair& pair, trainer::Random& random) const {
+    const int64_t whole = std::min(pair.noisy.length(), pair.clean.length());
+    const int64_t length = crop_seconds_ ? samples_in(*crop_seconds_) : whole;
+    const int64_t start = random.integer(0, std::max<int64_t>(0, whole - length));
+    std::vector<at::Tensor> both;
+    for (const Clip* clip : {&pair.noisy, &pair.clean}) {
+      try {
+        both.push_back(fit_length(
+            clip->read(start, std::min(length, whole), /*exactly=*/true).mean(0), length));
+      } catch (const BadAudio& problem) {
+        bad_clips_.report(*clip, problem);
+        return make_sample(torch::zeros({0}), torch::zeros({0}), pair.label);
+      }
+    }
+    return make_sample(both[0], both[1], pair.label);
+  }
 
   /// The folder's own name, with a number if an earlier folder has it too.
   std::string name_folder(const fs::path& root) {
@@ -151,6 +168,8 @@ class Pairs : public SpeechSet {
     }
   }
 
+  trainer::Context context_;
+  bool trains_ = false;
   std::optional<double> crop_seconds_;
   BadClips bad_clips_;
   std::map<std::string, int64_t> folder_names_;

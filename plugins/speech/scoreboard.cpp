@@ -50,8 +50,9 @@ std::string Scoreboard::key(const std::string& metric, const std::string& folder
 
 Scoreboard::Result Scoreboard::measure(const std::string& metric, const at::Tensor& clean,
                                        const at::Tensor& scored) {
+  // Leaving out the clips that a model fails on would reward it. A NaN is never the best score.
   if (!scored.isfinite().all().item<bool>()) {
-    return settled([]() -> double { throw NoScore("the model's output is not finite"); });
+    return settled([] { return std::nan(""); });
   }
   if (metric.ends_with("PESQ")) {
     return pesq_.value().score(clean, scored, rate_, /*wide_band=*/metric == "WB_PESQ");

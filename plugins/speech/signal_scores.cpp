@@ -17,9 +17,9 @@ constexpr int64_t kBands = 15;
 constexpr int64_t kSegment = 30;
 constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 
-void require_sound(const Tensor& samples, const char* which) {
-  if (!samples.any().item<bool>()) {
-    throw NoScore(c10::str("the ", which, " signal is silent"));
+void require_sound(const Tensor& clean) {
+  if (!clean.any().item<bool>()) {
+    throw NoScore("the clean signal is silent");
   }
 }
 
@@ -99,17 +99,17 @@ Tensor standardized(const Tensor& segments) {
 }  // namespace
 
 double si_sdr(const Tensor& clean, const Tensor& estimate) {
-  require_sound(clean, "clean");
-  require_sound(estimate, "scored");
+  require_sound(clean);
   const Tensor reference = clean.to(torch::kDouble);
   const Tensor scored = estimate.to(torch::kDouble);
   const Tensor signal = reference * (reference.dot(scored) / reference.dot(reference));
   const auto ratio = (signal.square().sum() / (scored - signal).square().sum()).item<double>();
-  return std::clamp(10 * std::log10(ratio), -120.0, 120.0);
+  constexpr double kLimit = 120;
+  return ratio > 0 ? std::clamp(10 * std::log10(ratio), -kLimit, kLimit) : -kLimit;
 }
 
 double stoi(const Tensor& clean, const Tensor& estimate, int64_t rate) {
-  require_sound(clean, "clean");
+  require_sound(clean);
   const Tensor segments =
       band_levels(
           without_pauses(torch::stack({to_stoi_rate(clean, rate), to_stoi_rate(estimate, rate)})))

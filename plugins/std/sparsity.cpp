@@ -60,7 +60,7 @@ class Sparsity : public trainer::Callback, public trainer::Stateful {
  public:
   Sparsity(const SparsityOptions& options, const trainer::Context& context) : context_(context) {
     const std::set<const void*> weights = layer_weights(context.model(options.model));
-    for (const auto& [name, weight] : context.parameters()) {
+    for (const auto& [name, weight] : context.weights()) {
       const bool transposed = matches(options.transposed, name) && weight.dim() == 2;
       const int64_t axis = transposed ? 0 : 1;
       if ((transposed || weights.contains(weight.unsafeGetTensorImpl())) &&
@@ -111,9 +111,12 @@ class Sparsity : public trainer::Callback, public trainer::Stateful {
         layer.pruned = smaller_halves(layer.weight.detach(), layer.axis);
       }
       // This keeps the pruned entries out of the gradient's norm, and of the optimizer's moments.
-      layer.weight.register_hook([pruned = layer.pruned](const Tensor& gradient) {
-        return gradient.defined() ? gradient.masked_fill(pruned, 0) : gradient;
-      });
+      const bool trained = layer.weight.requires_grad();
+      layer.weight.requires_grad_(true).register_hook(
+          [pruned = layer.pruned](const Tensor& gradient) {
+            return gradient.defined() ? gradient.masked_fill(pruned, 0) : gradient;
+          });
+      layer.weight.requires_grad_(trained);
     }
     prune();
     context_.info(c10::str("holding ", layers_.size(), " weights at 2:4"));

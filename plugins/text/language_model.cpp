@@ -61,7 +61,7 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts {
          {context.train_dataset(), context.validation_dataset()}) {
       if (const auto* tokens = dynamic_cast<const FitsModel*>(dataset);
           tokens != nullptr && limits_ != nullptr) {
-        tokens->require_fit(*limits_);
+        tokens->require_fit(*limits_, context);
       }
     }
   }
@@ -79,21 +79,19 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts {
   /// Writes the prompt and its continuation: as text, or for a file of tokens, as tokens.
   void predict(trainer::Prediction& prediction) override {
     if (holds_tokens(prediction.input())) {
-      const Tensor prompt = map_tokens(prediction.input()).to(torch::kInt);
-      const std::vector<int> tokens =
-          extend({prompt.const_data_ptr<int>(), prompt.const_data_ptr<int>() + prompt.numel()},
-                 UINT16_MAX + 1, std::nullopt);
-      const std::vector<uint16_t> narrow(tokens.begin(), tokens.end());
-      write_file(prediction.output(".bin"),
-                 {reinterpret_cast<const char*>(narrow.data()), 2 * narrow.size()});
+      const Tensor given = map_tokens(prediction.input());
+      const Tensor prompt = given.to(torch::kInt);
+      const auto* first = prompt.const_data_ptr<int>();
+      const int64_t choices = given.element_size() == 2 ? UINT16_MAX + 1 : INT_MAX;
+      const Tensor tokens =
+          torch::tensor(extend({first, first + prompt.numel()}, choices, std::nullopt))
+              .to(given.dtype());
+      write_file(prediction.output(prediction.input().extension().string()),
+                 {static_cast<const char*>(tokens.const_data_ptr()), tokens.nbytes()});
       return;
     }
-    // Vocabularies are often padded to a round size, but never to several times their own.
-    if (limits_ != nullptr && limits_->vocab_size() > 2 * tokenizer_.size()) {
-      context_.warn(c10::str("the model knows ", limits_->vocab_size(),
-                             " tokens, and [tokenizer] only ", tokenizer_.size(),
-                             "; if it was trained with another tokenizer, give the prompt as a "
-                             ".bin file of its tokens"));
+    if (limits_ != nullptr) {
+      require_vocabulary(tokenizer_.size(), *limits_, context_);
     }
     write_file(prediction.output(".txt"),
                tokenizer_.decode(extend(tokenizer_.encode(read_prompt(prediction.input())),

@@ -32,7 +32,15 @@ at::Tensor map_tokens(const std::filesystem::path& file) {
   const bool has_header = type == torch::kUInt16 && size >= kHeaderBytes &&
                           *static_cast<const int32_t*>(bytes) == kHeaderMark &&
                           static_cast<const int32_t*>(bytes)[1] == 1;
-  return tokens.slice(0, has_header ? kHeaderBytes / 2 : 0);
+  at::Tensor body = tokens.slice(0, has_header ? kHeaderBytes / 2 : 0);
+  // The upper halves of uint32 tokens are all tiny, which no real text is at every second place.
+  constexpr int64_t kFewestToTell = 64;
+  const at::Tensor start = body.slice(0, 0, 4096).to(torch::kInt);
+  TORCH_CHECK(file.extension() != ".bin" || start.numel() < kFewestToTell ||
+                  start.slice(0, 1, {}, 2).max().item<int>() > 3 || start.max().item<int>() < 256,
+              file.string(),
+              " seems to hold tokens of 32 bits or more; for uint32, end its name in .u32");
+  return body;
 }
 
 }  // namespace text

@@ -7,7 +7,9 @@
 namespace text {
 
 /// Ready-made tokens, as against text.
-inline bool holds_tokens(const std::filesystem::path& file) { return file.extension() == ".bin"; }
+inline bool holds_tokens(const std::filesystem::path& file) {
+  return file.extension() == ".bin" || file.extension() == ".u32";
+}
 
 /// Maps a file of little-endian tokens: uint32 if its name ends in .u32, else uint16. The header
 /// that llm.c writes is passed over. The result must not be written to.

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "../common/files.h"
 #include "components.h"
 #include "token_cache.h"
 #include "token_file.h"
@@ -28,28 +29,13 @@ struct TokensOptions {
   }
 };
 
-std::vector<fs::path> files_at(const fs::path& path) {
-  if (!fs::is_directory(path)) {
-    return {path};
-  }
-  std::vector<fs::path> files;
-  for (fs::recursive_directory_iterator entry(path), end; entry != end; ++entry) {
-    if (entry->path().filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (entry->is_regular_file()) {
-      files.push_back(*entry);
-    }
-  }
-  std::ranges::sort(files);
-  return files;
-}
-
 /// The ready-made files, and then the cache of all the text.
 std::vector<fs::path> token_files(const TokensOptions& options, const trainer::Context& context) {
   std::vector<fs::path> ready;
   std::vector<fs::path> texts;
   for (const fs::path& path : options.files) {
-    for (const fs::path& file : files_at(path)) {
+    for (const fs::path& file :
+         fs::is_directory(path) ? common::files_below(path) : std::vector{path}) {
       (holds_tokens(file) ? ready : texts).push_back(file);
     }
   }
@@ -94,11 +80,12 @@ class Tokens : public trainer::Dataset, public FitsModel {
             {"target", torch::constant_pad_nd(window.slice(0, 1), {0, missing}, kIgnored)}};
   }
 
-  void require_fit(const HasLimits& model) const override {
+  void require_fit(const HasLimits& model, const trainer::Context& context) const override {
     TORCH_CHECK(context_ <= model.context(), "a dataset's context is ", context_,
                 ", and the model's only ", model.context());
-    TORCH_CHECK(tokenizer_size_ <= model.vocab_size(), "the tokenizer has ", tokenizer_size_,
-                " tokens, and the model's vocab_size is ", model.vocab_size());
+    if (tokenizer_size_ > 0) {
+      require_vocabulary(tokenizer_size_, model, context);
+    }
     vocab_size_ = model.vocab_size();
   }
 

@@ -10,6 +10,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "../common/files.h"
 #include "exif.h"
 
 namespace vision {
@@ -133,10 +134,7 @@ Image read_image(const fs::path& file) {
 }
 
 bool has_image_extension(const fs::path& file) {
-  std::string extension = file.extension();
-  for (char& letter : extension) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
+  const std::string extension = common::lower_extension(file);
   return extension == ".jpg" || extension == ".jpeg" || extension == ".png";
 }
 

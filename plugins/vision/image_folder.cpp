@@ -1,8 +1,7 @@
 #include <torch/torch.h>
 
-#include <mutex>
-#include <set>
-
+#include "../common/files.h"
+#include "bad_images.h"
 #include "components.h"
 #include "transform.h"
 
@@ -27,25 +26,30 @@ struct ImageFolderOptions : Transform {
         .existing();
     args.field("classes", &O::classes,
                "The folders, in the order of their numbers; by default all, sorted.");
-    args.field("on_bad_image", &O::on_bad_image, "What an unreadable image leads to.")
-        .choices({"skip", "stop"});
+    BadImages::describe(args);
     Transform::describe(args);
   }
 };
 
-bool is_hidden(const fs::path& path) { return path.filename().string().starts_with('.'); }
-
-std::vector<std::string> images_in(const fs::path& folder) {
-  std::vector<std::string> files;
-  for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
-    if (is_hidden(*entry)) {
-      entry.disable_recursion_pending();
-    } else if (has_image_extension(*entry) && !entry->is_directory()) {
-      files.push_back(entry->path());
+std::vector<std::string> folders_in(const fs::path& root) {
+  std::vector<std::string> names;
+  for (const auto& entry : fs::directory_iterator(root)) {
+    if (entry.is_directory() && !common::is_hidden(entry)) {
+      names.push_back(entry.path().filename());
     }
   }
-  std::ranges::sort(files);
-  return files;
+  std::ranges::sort(names);
+  return names;
+}
+
+/// A folder that only one set has would shift the numbers of all classes after it.
+void require_same_classes(const std::vector<std::string>& own,
+                          const std::vector<std::string>& training) {
+  const auto [here, there] = std::ranges::mismatch(own, training);
+  TORCH_CHECK(own == training, "its class ", here - own.begin(), " is ",
+              here == own.end() ? "absent" : *here, ", and the training set's is ",
+              there == training.end() ? "absent" : *there,
+              "\nlist the training set's classes in args.classes");
 }
 
 class OneImage : public trainer::Dataset {
@@ -59,35 +63,41 @@ class OneImage : public trainer::Dataset {
 };
 
 /// Gives "input", and "target" if there are classes.
-class ImageFolder : public trainer::Dataset {
+class ImageFolder : public trainer::Dataset, public HasClasses {
  public:
   ImageFolder(ImageFolderOptions options, const trainer::Context& context)
-      : options_(std::move(options)), context_(context) {
+      : options_(std::move(options)), bad_images_(options_.on_bad_image, context) {
     options_.check();
     std::vector<std::string>& classes = options_.classes;
     if (classes.empty()) {
-      for (const auto& entry : fs::directory_iterator(options_.root)) {
-        if (entry.is_directory() && !is_hidden(entry)) {
-          classes.push_back(entry.path().filename());
-        }
-      }
-      std::ranges::sort(classes);
+      classes = folders_in(options_.root);
     }
-    // A folder that is missing here would shift the numbers of all classes after it.
-    const auto* training = dynamic_cast<const ImageFolder*>(context.train_dataset());
-    TORCH_CHECK(training == nullptr || training->options_.classes == classes, "it has ",
-                classes.size(),
-                " classes that are not the training set's; list those in args.classes");
-    for (int64_t number = 0;
-         const std::string& name : classes.empty() ? std::vector<std::string>{""} : classes) {
-      if (const fs::path folder = options_.root / name; fs::is_directory(folder)) {
-        for (std::string& file : images_in(folder)) {
-          files_.emplace_back(std::move(file), number);
+    std::vector<std::string> numbered;
+    std::map<std::string, int64_t> others;
+    for (const std::string& name : classes.empty() ? std::vector<std::string>{""} : classes) {
+      const fs::path folder = options_.root / name;
+      for (const fs::path& file :
+           fs::is_directory(folder) ? common::files_below(folder) : std::vector<fs::path>{}) {
+        if (has_image_extension(file)) {
+          files_.emplace_back(file, std::ssize(numbered));
+        } else {
+          ++others[common::lower_extension(file)];
         }
       }
-      ++number;
+      numbered.push_back(c10::str(numbered.size(), " ", name));
+    }
+    for (const auto& [extension, count] : context.rank() == 0 ? others : decltype(others){}) {
+      context.warn(c10::str("only JPEG and PNG are read; files that end in \"", extension,
+                            "\" and are passed over: ", count));
+    }
+    if (const auto* training = dynamic_cast<const ImageFolder*>(context.train_dataset())) {
+      require_same_classes(classes, training->options_.classes);
+    } else if (!classes.empty()) {
+      context.info("the classes are:" + common::as_lines(numbered));
     }
   }
+
+  int64_t classes() const override { return std::ssize(options_.classes); }
 
   static std::unique_ptr<Dataset> open(const ImageFolderOptions& options, const fs::path& file) {
     Random unused{0};
@@ -109,11 +119,7 @@ class ImageFolder : public trainer::Dataset {
         }
         return sample;
       } catch (const BadImage& problem) {
-        TORCH_CHECK(options_.on_bad_image == "skip", problem.what(),
-                    "\nremove it, or set on_bad_image = \"skip\"");
-        if (const std::scoped_lock lock(mutex_); reported_.insert(file).second) {
-          context_.warn(c10::str(problem.what(), "; it is skipped"));
-        }
+        bad_images_.report(problem);
       }
     }
     throw std::runtime_error("no image of " + options_.root.string() + " can be read");
@@ -121,10 +127,8 @@ class ImageFolder : public trainer::Dataset {
 
  private:
   ImageFolderOptions options_;
-  trainer::Context context_;
+  BadImages bad_images_;
   std::vector<std::pair<std::string, int64_t>> files_;
-  mutable std::mutex mutex_;
-  mutable std::set<std::string> reported_;
 };
 
 }  // namespace

@@ -37,6 +37,19 @@ nn::Conv2d convolution(int64_t inputs, int64_t outputs, int64_t size, int64_t st
   return layer;
 }
 
+void check_classes(int64_t outputs, const trainer::Context& context) {
+  const auto* data = dynamic_cast<const HasClasses*>(context.train_dataset());
+  if (data == nullptr || data->classes() == outputs) {
+    return;
+  }
+  const std::string problem = c10::str("num_classes is ", outputs, ", and the training set has ",
+                                       data->classes(), " classes");
+  TORCH_CHECK(outputs > data->classes(), problem);
+  if (context.rank() == 0) {
+    context.warn(problem);
+  }
+}
+
 /// Two convolutions, or for a bottleneck three, with the stride on the 3 x 3 one.
 class Block : public nn::Module {
  public:
@@ -82,7 +95,9 @@ class Block : public nn::Module {
 /// He, Zhang, Ren and Sun (2016), with torchvision's strides and parameter names.
 class ResNet : public trainer::Model {
  public:
-  explicit ResNet(const ResNetOptions& options) : pools_(options.stem == "imagenet") {
+  ResNet(const ResNetOptions& options, const trainer::Context& context)
+      : pools_(options.stem == "imagenet") {
+    check_classes(options.num_classes, context);
     const std::map<int64_t, std::array<int, 4>> blocks_by_depth = {{18, {2, 2, 2, 2}},
                                                                    {34, {3, 4, 6, 3}},
                                                                    {50, {3, 4, 6, 3}},

@@ -72,7 +72,10 @@ TEST_F(Torchrun, TrainsToTheWeightsOfOurOwnSpawn) {
 
 TEST_F(Torchrun, ARestartResumesButNeverInAnotherJobsFolder) {
   const Words flags = work("run") + fault("rank = 1, step = 7, action = 'kill', once = true");
-  const Outcome outcome = launch({"--max-restarts=1"}, flags);
+  // On several nodes, each agent has its own count of restarts.
+  const Outcome outcome =
+      launch({"--max-restarts=1", "sh", "-c", R"(TORCHELASTIC_RESTART_COUNT=$RANK exec "$0" "$@")"},
+             flags);
   ASSERT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(outcome.out, has("resuming from"));
   expect_as_with_own_spawn("run", "2");
@@ -242,7 +245,7 @@ TEST_F(Namespaces, CuttingTheLinkEndsBothNodesAndTheRunResumes) {
 /// tools/slurm.sbatch, with stand-ins for Slurm's two commands.
 TEST_F(Launchers, TheSlurmScriptRequeuesAfterASaveAndThenResumes) {
   for (const auto& [name, script] :
-       {std::pair{"srun", R"(shift 2; [ -z "$CANCEL" ] || kill $PPID; exec "$@")"},
+       {std::pair{"srun", R"(shift 2; [ -z "$CANCEL" ] || kill $PPID; "$@" || exit ${KILLED:-$?})"},
         {"scontrol", R"(echo "$*" >>requeued)"}}) {
     fs::permissions(write(fs::path("bin") / name, std::string("#!/bin/sh\n") + script),
                     fs::perms::owner_all);
@@ -258,6 +261,8 @@ TEST_F(Launchers, TheSlurmScriptRequeuesAfterASaveAndThenResumes) {
   EXPECT_FALSE(fs::exists("requeued"));
   EXPECT_EQ(submit("run", {}).status, 128 + SIGTERM);
   EXPECT_EQ(read("requeued"), "requeue 12\n");
+  EXPECT_EQ(submit("hurried", {"KILLED=137"}).status, 128 + SIGKILL);
+  EXPECT_EQ(read("requeued"), "requeue 12\nrequeue 12\n");
   EXPECT_EQ(submit("run", {"SLURM_RESTART_COUNT=1"}).status, 0);
   train("whole", Words{"-P", "first"} + set({"trainer.train.epochs=3"}));
   EXPECT_EQ(largest_difference(weights("run"), weights("whole")), 0);

@@ -30,9 +30,9 @@ TEST_F(SyncBatchNorm, LocalBatchesOfThreeAndOneOrFourAndNoneActAsOneOfFour) {
 
 TEST_F(SyncBatchNorm, ServesRanksWithOneSampleOrNoneUnderAccumulation) {
   // Each epoch has shares of (2, 1, 1), and ends with (1, 1, 0).
-  const Words flags =
-      set({"train_dataset.args.size=14", "train_dataset.dataloader.global_batch_size=4",
-           "trainer.train={ accumulation_steps = 2, bucket_cap_mb = 0.0001 }"});
+  const Words flags = set({"train_dataset.args.size=14", "model.args.branches=true",
+                           "train_dataset.dataloader.global_batch_size=4",
+                           "trainer.train={ accumulation_steps = 2, bucket_cap_mb = 0.0001 }"});
   train("whole", with_norm() + flags);
   EXPECT_EQ(train("synced", synced("3") + flags).err, "");
   EXPECT_LT(largest_difference(weights("whole"), weights("synced")), 1e-5);

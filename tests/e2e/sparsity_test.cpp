@@ -28,6 +28,12 @@ TEST_F(Sparsity, PrunesThePreloadedWeightsAndHoldsItsMasksThroughAResume) {
   EXPECT_EQ(largest_difference(weights("broken"), sparse), 0);
 }
 
+TEST_F(Sparsity, PrunesAFrozenLayerToo) {
+  train("run", fault("action = 'freeze', at = 'construction'") +
+                   set({"callbacks.sparse.path=std.Sparsity"}));
+  EXPECT_EQ(weights("run").at("first.weight").count_nonzero().item<int>(), 16);
+}
+
 TEST_F(Sparsity, FollowsEachLayersInputsAndLeavesWhatItCannotPrune) {
   const Words network =
       set({"validation_dataset=false",

@@ -99,6 +99,17 @@ TEST_F(Weights, OfFullSubNetsOwnCheckpointsAreRead) {
 
 using Scoring = EndToEnd;
 
+TEST_F(Scoring, LoadsWhatTrainingWouldLeaveOut) {
+  train("trained");
+  const Words flags =
+      Words{"-P", "trained"} + set({"meta.preload_except=['last.*']", "optimizer.lr=0"});
+  train("tuned", flags);
+  EXPECT_TRUE(weights("tuned").at("first.weight").equal(weights("trained").at("first.weight")));
+  EXPECT_FALSE(weights("tuned").at("last.weight").equal(weights("trained").at("last.weight")));
+  train("scored", flags + Words{"-V"});
+  EXPECT_EQ(summary("scored")["scores"], summary("trained")["scores"]);
+}
+
 TEST_F(Scoring, GivesTheRunsOwnScoreAndChangesNothing) {
   const Words flags = set({"model.args.batch_norm=true"});
   train("run", flags);

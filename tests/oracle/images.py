@@ -1,6 +1,6 @@
 """What Pillow and torchvision compute, in files for the vision plugin's tests.
 
-images.py files                  writes images/ of every kind, and their inputs in expected.safetensors
+images.py files                  writes images/ of every kind, and expected.safetensors
 images.py resnet DEPTH [WEIGHTS] writes inputs.safetensors and expected.safetensors, and without
                                  WEIGHTS, random ones in weights.safetensors
 """

@@ -118,6 +118,14 @@ TEST_F(Mixtures, ReadEveryFormatRateAndChannelCount) {
   EXPECT_LT(largest(read.at("noisy") - loaded.at("noisy")), 1e-5);
 }
 
+TEST_F(Mixtures, CropFarIntoCompressedFiles) {
+  write_audio("long/a.ogg", tone(40, 440), 16000, SF_FORMAT_OGG | SF_FORMAT_VORBIS);
+  write_audio("long/b.mp3", tone(40, 440), 16000, SF_FORMAT_MPEG | SF_FORMAT_MPEG_LAYER_III);
+  const at::Tensor power =
+      at::fft_rfft(draw({"clean_dataset=long", "on_bad_clip=stop"}, 8).at("clean")).abs().square();
+  EXPECT_GT((power.select(1, 110) / power.sum(1)).min().item<double>(), 0.99);
+}
+
 TEST_F(Mixtures, TakeListsAsEditorsWriteThem) {
   write_audio("lists/řeč 声音 $1.wav", tone(0.25, 300));
   write("lists/all.txt",
@@ -215,6 +223,10 @@ TEST_F(Pairs, LeaveOutBadClips) {
   EXPECT_THAT(train("run").err, has("clean/1.wav", "noisy/2.wav"));
   EXPECT_EQ(read_lines("run/scores/step-1.jsonl").size(), 3);
   EXPECT_TRUE(summary("run")["scores"]["loss"].is_number());
+  train("trained",
+        tap("speech.si_snr_loss") + set({"train_dataset={ inherit = false, path = 'speech.Pairs', "
+                                         "args.dataset_dir_list = 'test' }"}));
+  EXPECT_GT(tapped("trained").at("length").min().item<int64_t>(), 0);
 }
 
 }  // namespace

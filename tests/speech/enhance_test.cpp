@@ -47,6 +47,20 @@ TEST_F(Enhancing, KeepsEachFilesLengthRateAndChannels) {
   EXPECT_FALSE(fs::exists("out/broken.wav"));
 }
 
+TEST_F(Enhancing, AModelThatFailsOnAClipGetsNoScoreAtAll) {
+  // This one's spectrum overflows.
+  write_audio("test/noisy/1.wav", at::full({25600}, 3e38));
+  train("run", model() + Words{"-V", "-P", "half.safetensors"});
+  EXPECT_TRUE(summary("run")["scores"].at("score").is_null());
+}
+
+TEST_F(Enhancing, RefusesMp3sThatWereJoined) {
+  write_audio("one.mp3", hiss(20), 16000, SF_FORMAT_MPEG | SF_FORMAT_MPEG_LAYER_III);
+  write("joined.mp3", read("one.mp3") + read("one.mp3"));
+  train("out", predict("one.mp3"));
+  EXPECT_THAT(failure(2, "out", predict("joined.mp3")), has("longer than its header says"));
+}
+
 TEST_F(Enhancing, LeavesNoSeamBetweenSegments) {
   for (const int frames : {15999, 16000, 16001, 23999, 24000, 28000, 64001}) {
     write_audio(c10::str("in/", frames, ".wav"), hiss(frames / 16000.0));

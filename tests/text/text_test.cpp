@@ -83,6 +83,11 @@ TEST_F(Text, TakesTokenFilesWithAndWithoutAHeader) {
   write("text/c.bin", as_bytes(header) + as_bytes<uint16_t>({7, 8, 9}));
   EXPECT_THAT(targets("run", set({"model.args.vocab_size=40001"})), ElementsAre(2, 40000, 8, 9));
   EXPECT_THAT(failure(1, "small", {}), has("b.bin has the token 40000", "vocab_size is 256"));
+  EXPECT_THAT(read("run/logs/rank0.log"), has("trained with another tokenizer"));
+  write("text/b.bin", as_bytes(std::vector<uint32_t>(40, 70000)));
+  EXPECT_THAT(failure(2, "wide", {}), has("b.bin seems to hold tokens of 32 bits"));
+  fs::rename("text/b.bin", "text/b.u32");
+  EXPECT_EQ(targets("wide", set({"model.args.vocab_size=70001"})).front(), 70000);
   write("text/b.bin", "odd");
   EXPECT_THAT(failure(2, "odd", {}), has("b.bin does not hold whole tokens"));
 }

@@ -48,14 +48,20 @@ args.loss.path = "std.cross_entropy"
 
 TEST_F(Images, AreNumberedByTheirFoldersAndABadOneIsNotCounted) {
   write_image("images/cat/1.png", at::full({20, 20}, 0.2));
-  write_image("images/dog/deeper/1.png", at::full({20, 20}, 0.6));
+  write_image("elsewhere/1.png", at::full({20, 20}, 0.6));
+  fs::create_directory("images/dog");
+  fs::create_directory_symlink("../../elsewhere", "images/dog/linked");
+  fs::create_directory_symlink("../images/dog", "elsewhere/back");
   write("images/cat/2.png", read("images/cat/1.png").substr(0, 50));
   write("images/dog/notes.txt", "not an image");
   write("images/.cache/1.png", "hidden");
   const TensorMap batch = first_batch({"train_dataset.args={ mean = [0.2, 0.2, 0], std = 0.5 }"});
   EXPECT_TRUE(batch.at("target").equal(at::tensor({0, -100, 1}, at::kLong)));
   EXPECT_TRUE(batch.at("input")[2].mean({1, 2}).allclose(at::tensor({0.8F, 0.8F, 1.2F})));
-  EXPECT_THAT(read("run/logs/rank0.log"), has("cat/2.png cannot be read: it is truncated"));
+  EXPECT_THAT(read("run/logs/rank0.log"),
+              has("cat/2.png cannot be read: it is truncated", "\".txt\" and are passed over: 1",
+                  "1 dog", "num_classes is 10"));
+  EXPECT_THAT(failure(2, "few", set({"model.args.num_classes=1"})), has("has 2 classes"));
   EXPECT_THAT(failure(1, "stops", set({"train_dataset.args.on_bad_image=stop"})), has("cat/2.png"));
 }
 
@@ -65,7 +71,8 @@ TEST_F(Images, ForValidationMustHaveTheTrainingClasses) {
   }
   const Words flags = set(
       {"validation_dataset={ path = 'vision.ImageFolder', args = { root = 'val', size = 20 } }"});
-  EXPECT_THAT(failure(2, "run", flags), has("not the training set's", "args.classes"));
+  EXPECT_THAT(failure(2, "run", flags),
+              has("its class 0 is dog, and the training set's is cat", "args.classes"));
   train("run", flags + set({"validation_dataset.args.classes=['cat', 'dog']"}));
   train("out", {"-P", "run", "--predict", "val"});
   EXPECT_EQ(read_lines("out/dog/1.jsonl").at(0)["output"].size(), 10);

@@ -55,7 +55,7 @@ TEST_F(Pose, RotationAndScaleMoveTheJointsWithTheImage) {
   EXPECT_TRUE(batch.at("visible").equal((at::arange(4) < 2).expand({16, 4})));
 }
 
-TEST_F(Pose, TheLossAndTheErrorCountOnlyVisibleJoints) {
+TEST_F(Pose, TheLossCountsVisibleJointsAndTheErrorLabelledOnes) {
   const Words flags =
       set({"validation_dataset={ path = 'vision.Keypoints', args = { annotations = 'people.json', "
            "images = '.', size = 48, count_occluded = false } }",
@@ -69,8 +69,8 @@ TEST_F(Pose, TheLossAndTheErrorCountOnlyVisibleJoints) {
   EXPECT_TRUE(
       batch.at("output").allclose((24 * batch.at("stages").select(1, -1)) + at::tensor({46, 27})));
 
-  // An untrained model's maps are nearly flat, so it guesses the middle, which is (6, 6) away.
-  EXPECT_NEAR(summary("run")["scores"]["error"], std::hypot(6, 6), 0.5);
+  // An untrained model's maps are nearly flat, so it guesses the middle.
+  EXPECT_NEAR(summary("run")["scores"]["error"], (std::hypot(6, 6) + std::hypot(44, 31)) / 2, 0.5);
   train("out", flags + Words{"-P", "run", "--predict", "dots.png"});
   EXPECT_NEAR(read_lines("out/dots.jsonl").at(0)["output"][3][0], 45, 1);
 }
@@ -102,7 +102,11 @@ TEST_F(Pose, MistakesInTheAnnotationsAreNamed) {
     annotate(1, {changed(change)});
     EXPECT_THAT(failure(2, "bad", {}), has("people.json, annotations[1]", words));
   }
-  annotate(1);
+  annotate(1, {changed(R"({"bbox": [0.3, 0.2, 0.4, 0.4]})")});
+  write("dots.png", "damaged");
+  EXPECT_THAT(train("warned").err,
+              has("1 of 2 figures have no joint in their bbox", "dots.png cannot be read"));
+  EXPECT_FALSE(tapped("warned").at("visible").any().item<bool>());
   fs::remove("dots.png");
   EXPECT_THAT(failure(2, "bad", {}), has("do not exist", "dots.png"));
 }

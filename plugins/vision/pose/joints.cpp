@@ -1,4 +1,5 @@
-// The loss and the metric for joints. Both count only those that the batch marks "visible".
+// The loss and the metric for joints. The loss counts those that are in the input. The metric
+// counts all that are labelled, or a tighter box would give a better score.
 
 #include <torch/torch.h>
 
@@ -30,8 +31,8 @@ class JointLoss : public trainer::Loss {
 class JointError : public trainer::Metric {
  public:
   void update(const Batch& output, const Batch& batch, trainer::Sums& sums) override {
-    sums.add("", (offsets(output["output"], batch["target"]).norm(2, -1) * batch["visible"]).sum(),
-             batch["visible"].sum());
+    sums.add("", (offsets(output["output"], batch["target"]).norm(2, -1) * batch["labelled"]).sum(),
+             batch["labelled"].sum());
   }
 };
 
@@ -41,7 +42,7 @@ void add_joints(trainer::Registry& registry) {
   registry.add<JointLoss>(
       "joint_loss", "The absolute error of visible joints, over all of an hourglass's stages.");
   registry.add<JointError>("JointError",
-                           "The mean distance of visible joints, in the source image's pixels.");
+                           "The mean distance of labelled joints, in the source image's pixels.");
 }
 
 }  // namespace vision

@@ -3,6 +3,8 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "../../common/files.h"
+#include "../bad_images.h"
 #include "../components.h"
 #include "warp.h"
 
@@ -16,6 +18,7 @@ struct KeypointOptions : Warp {
   fs::path images;
   std::optional<std::vector<double>> depth_range;
   bool count_occluded = true;
+  std::string on_bad_image = "skip";
 
   static void describe(trainer::Args<KeypointOptions>& args) {
     using O = KeypointOptions;
@@ -30,6 +33,7 @@ struct KeypointOptions : Warp {
         .size(2);
     args.field("count_occluded", &O::count_occluded,
                "Count joints that are labelled but hidden (flag 1).");
+    BadImages::describe(args);
     Warp::describe(args);
   }
 };
@@ -90,45 +94,66 @@ std::vector<Entry> read_annotations(const KeypointOptions& options) {
   return entries;
 }
 
-void require_files(const std::vector<Entry>& entries) {
-  constexpr int kMaxListed = 20;
-  std::string missing;
-  int count = 0;
-  for (const Entry& entry : entries) {
-    if (!fs::exists(entry.file) && ++count <= kMaxListed) {
-      missing += "\n  " + entry.file;
+bool box_has_a_joint(const Figure& figure) {
+  const auto& [left, top, width, height] = figure.box;
+  for (auto joint = figure.keypoints.begin(); joint != figure.keypoints.end(); joint += 3) {
+    if (joint[2] > 0 && joint[0] >= left && joint[0] <= left + width && joint[1] >= top &&
+        joint[1] <= top + height) {
+      return true;
     }
   }
-  TORCH_CHECK(count == 0, "the images of ", count, " annotations do not exist:", missing);
+  return false;
 }
 
 /// A sample for each annotated figure.
 class Keypoints : public trainer::Dataset {
  public:
-  explicit Keypoints(const KeypointOptions& options)
-      : Keypoints(options, read_annotations(options)) {}
-
-  Keypoints(KeypointOptions options, std::vector<Entry> entries)
-      : options_(std::move(options)), entries_(std::move(entries)) {
-    options_.check();
-    TORCH_CHECK(
-        !options_.depth_range || options_.depth_range->front() < options_.depth_range->back(),
-        "depth_range must have the nearest first");
-    require_files(entries_);
+  Keypoints(const KeypointOptions& options, const trainer::Context& context)
+      : options_(options),
+        bad_images_(options.on_bad_image, context),
+        entries_(read_annotations(options)) {
+    options.check();
+    TORCH_CHECK(!options.depth_range || options.depth_range->front() < options.depth_range->back(),
+                "depth_range must have the nearest first");
+    std::vector<std::string> missing;
+    int64_t astray = 0;
+    for (const Entry& entry : entries_) {
+      if (!fs::exists(entry.file)) {
+        missing.push_back(entry.file);
+      }
+      astray += box_has_a_joint(entry.figure.value()) ? 0 : 1;
+    }
+    TORCH_CHECK(missing.empty(), "these images do not exist:", common::as_lines(missing));
+    if (astray > 0 && context.rank() == 0) {
+      context.warn(c10::str(astray, " of ", size(),
+                            " figures have no joint in their bbox, which must be left, top, width "
+                            "and height, in pixels"));
+    }
   }
 
-  static std::unique_ptr<Dataset> open(KeypointOptions options, const fs::path& file) {
-    options.rotation = options.scale = 0;
-    return has_image_extension(file) ? std::make_unique<Keypoints>(
-                                           options, std::vector{Entry{.file = file, .figure = {}}})
-                                     : nullptr;
+  /// One whole image, for --predict.
+  Keypoints(KeypointOptions options, const fs::path& file)
+      : options_(std::move(options)), entries_{{.file = file, .figure = {}}} {
+    options_.rotation = options_.scale = 0;
+  }
+
+  static std::unique_ptr<Dataset> open(const KeypointOptions& options, const fs::path& file) {
+    return has_image_extension(file) ? std::make_unique<Keypoints>(options, file) : nullptr;
   }
 
   int64_t size() const override { return std::ssize(entries_); }
 
   trainer::Batch get(int64_t index, trainer::Random& random) const override {
     const Entry& entry = entries_.begin()[index];
-    const Image image = read_image(entry.file);
+    Image image;
+    try {
+      image = read_image(entry.file);
+    } catch (const BadImage& problem) {
+      bad_images_.report(problem);
+      Figure unlabelled = entry.figure.value();
+      std::ranges::fill(unlabelled.keypoints, 0);
+      return options_.apply(torch::zeros({1, 1, 1}), unlabelled, random);
+    }
     const Figure whole{.box = {0, 0, static_cast<double>(image.pixels.size(2)),
                                static_cast<double>(image.pixels.size(1))},
                        .keypoints = {}};
@@ -147,6 +172,7 @@ class Keypoints : public trainer::Dataset {
   }
 
   KeypointOptions options_;
+  BadImages bad_images_;
   std::vector<Entry> entries_;
 };
 

@@ -34,6 +34,7 @@ trainer::Batch Warp::apply(const at::Tensor& image, const Figure& figure,
   return {{"input", normalize(crop)},
           {"joints", joints},
           {"target", target},
+          {"labelled", keypoints.select(1, 2).gt(0)},
           {"visible", keypoints.select(1, 2).gt(0) & joints.abs().le(1).all(1)},
           {"to_source", to_source}};
 }

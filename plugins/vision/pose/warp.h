@@ -39,7 +39,8 @@ struct Warp : Normalization {
   }
 
   /// `image` is [1 or 3, H, W], from 0 to 1. The sample has "input"; "joints", from -1 to 1 across
-  /// it; "target", the same in the image's pixels; "visible"; and the map "to_source", [2, 3].
+  /// it; "target", the same in the image's pixels; "labelled", and "visible" for those of them that
+  /// are in the square; and the map "to_source", [2, 3].
   trainer::Batch apply(const at::Tensor& image, const Figure& figure,
                        trainer::Random& random) const;
 };

@@ -67,14 +67,14 @@ class Net : public trainer::Model {
     if (options_.instance_norm) {
       hidden = nn::functional::instance_norm(hidden.unsqueeze(1)).squeeze(1);
     }
-    if (norm_) {
-      hidden = norm_(hidden);
-    }
     if (shared_) {
       hidden = shared_(torch::tanh(shared_(hidden)));
     }
     if (rare_ && (batch["index"] == 0).any().item<bool>()) {
       hidden = hidden + (rare_(hidden) * (batch["index"] == 0).unsqueeze(1));
+    }
+    if (norm_) {
+      hidden = norm_(hidden);
     }
     if (drift_.defined()) {
       hidden = hidden - (is_training() ? drift_.lerp_(hidden.detach().mean(0), 0.1) : drift_);
