@@ -66,11 +66,10 @@ bool calls(const PyObject& object, std::string_view module, std::string_view nam
 }
 
 /// C++'s torch::pickle_save wraps each dict in a call that only records its type.
-const PyObject& untagged(const PyObject& object) {
-  return calls(object, "torch.jit._pickle", "restore_type_tag") && object.arguments != nullptr &&
-                 !object.arguments->items.empty()
-             ? *object.arguments->items.front()
-             : object;
+const PyObject& untagged(const PyObject* object) {
+  const bool tagged = calls(*object, "torch.jit._pickle", "restore_type_tag") &&
+                      object->arguments != nullptr && !object->arguments->items.empty();
+  return tagged ? *object->arguments->items.front() : *object;
 }
 
 class Finder {
@@ -86,7 +85,7 @@ class Finder {
     TensorMap tensors;
     for (std::size_t at = 0; at + 1 < dict.items.size(); at += 2) {
       const PyObject& key = *dict.items[at];
-      const PyObject& value = untagged(*dict.items[at + 1]);
+      const PyObject& value = untagged(dict.items[at + 1]);
       spend(key.text.size() + path.size());
       if (key.is != Is::kText || std::ranges::count(open_, &value) > 0) {
         continue;
@@ -180,7 +179,7 @@ std::vector<StateDict> find_state_dicts(
     const PyObject& root, const std::function<at::Tensor(const std::string&)>& storage) {
   Finder finder(storage);
   if (root.is == Is::kDict || root.is == Is::kCall) {
-    finder.visit(untagged(root), "");
+    finder.visit(untagged(&root), "");
   }
   if (finder.found.empty()) {
     fail("it holds no dict of tensors; save one with torch.save(model.state_dict(), path)");

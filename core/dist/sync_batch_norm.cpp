@@ -74,7 +74,7 @@ at::Tensor batch_norm(const at::Tensor& input, const MaybeTensor& weight, const 
     return tensor.to(values.dtype()).view(shape);
   };
   const at::Tensor scale = (variance + epsilon).rsqrt();
-  at::Tensor output =
+  const at::Tensor output =
       (values - by_channel(mean)) * by_channel(is_given(weight) ? scale * weight.value() : scale);
   return (is_given(bias) ? output + by_channel(bias.value()) : output).to(input.dtype());
 }

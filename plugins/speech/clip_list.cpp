@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <sstream>
 
 #include "../common/files.h"
 #include "audio_file.h"
@@ -13,19 +14,22 @@ namespace speech {
 namespace {
 
 std::string trimmed(const std::string& line) {
-  constexpr const char* kSpace = " \t\r";
+  constexpr const char* kSpace = " \t";
   const std::size_t first = line.find_first_not_of(kSpace);
   return first == std::string::npos ? ""
                                     : line.substr(first, line.find_last_not_of(kSpace) + 1 - first);
 }
 
 std::vector<std::string> read_list(const fs::path& list) {
-  std::ifstream file(list, std::ios::binary);
+  const std::ifstream file(list, std::ios::binary);
   TORCH_CHECK(file, "cannot read ", list.string(), ": ", c10::utils::str_error(errno));
   constexpr std::string_view kBom = "\xEF\xBB\xBF";
   const auto home = c10::utils::get_env("HOME");
   std::vector<std::string> entries;
-  for (std::string line; std::getline(file, line);) {
+  std::stringstream lines;
+  std::replace_copy(std::istreambuf_iterator(file.rdbuf()), {}, std::ostreambuf_iterator(lines),
+                    '\r', '\n');
+  for (std::string line; std::getline(lines, line);) {
     TORCH_CHECK(line.find('\0') == std::string::npos, list.string(),
                 " is not a list of paths in UTF-8; if it is in UTF-16, save it as UTF-8");
     // On any line, since lists are often joined with cat.
@@ -37,7 +41,6 @@ std::vector<std::string> read_list(const fs::path& list) {
       entries.push_back(line);
     }
   }
-  TORCH_CHECK(!file.bad(), "cannot read ", list.string(), ": ", c10::utils::str_error(errno));
   return entries;
 }
 

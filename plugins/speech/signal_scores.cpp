@@ -26,7 +26,7 @@ void require_sound(const Tensor& clean) {
 /// With the Kaiser filter of Octave's `resample`, which published scores were computed with. The
 /// highest band lies in its slope, so soxr's sharper one would give other scores.
 Tensor to_stoi_rate(const Tensor& samples, int64_t rate) {
-  const Tensor input = samples.to(torch::kDouble).contiguous();
+  Tensor input = samples.to(torch::kDouble).contiguous();
   if (rate == kStoiRate) {
     return input;
   }

@@ -116,7 +116,7 @@ class ResNet : public trainer::Model {
         stage->push_back(Block(std::exchange(channels, outputs), outputs,
                                block == 0 && !stages_.empty() ? 2 : 1, options));
       }
-      stages_.push_back(register_module(c10::str("layer", stages_.size() + 1), stage));
+      stages_.emplace_back(register_module(c10::str("layer", stages_.size() + 1), stage));
       outputs *= 2;
     }
     classifier_ = register_module("fc", nn::Linear(channels, options.num_classes));

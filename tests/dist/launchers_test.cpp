@@ -36,7 +36,7 @@ class Launchers : public WithPython {
   /// Runs two commands side by side.
   static std::pair<Outcome, Outcome> both(const Words& first, const Words& second) {
     Process later(second);
-    Outcome outcome = Process(first).wait();
+    const Outcome outcome = Process(first).wait();
     return {outcome, later.wait()};
   }
 

@@ -131,7 +131,7 @@ TEST_F(Mixtures, TakeListsAsEditorsWriteThem) {
   write("lists/all.txt",
         "\xEF\xBB\xBF"
         "clean/0.wav\r\n\r\n  řeč 声音 $1.wav \r\n" +
-            fs::absolute("clean/1.wav").string() + "\r\nclean/2.wav");
+            fs::absolute("clean/1.wav").string() + "\rclean/2.wav");
   EXPECT_EQ(draw({"clean_dataset=lists/all.txt", "clean_dataset_limit=0"}).at("clean").size(0), 4);
   const at::Tensor chosen =
       draw({"clean_dataset=lists/all.txt", "clean_dataset_offset=1", "clean_dataset_limit=2"})

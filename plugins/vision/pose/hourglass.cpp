@@ -26,7 +26,8 @@ struct HourglassOptions {
 };
 
 nn::Conv2d convolution(int64_t inputs, int64_t outputs, int64_t size = 1, int64_t stride = 1) {
-  return nn::Conv2d(nn::Conv2dOptions(inputs, outputs, size).stride(stride).padding(size / 2));
+  nn::Conv2d layer(nn::Conv2dOptions(inputs, outputs, size).stride(stride).padding(size / 2));
+  return layer;
 }
 
 void add_activation(nn::Sequential& layers, int64_t channels) {

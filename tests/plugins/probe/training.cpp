@@ -79,7 +79,7 @@ class Tap : public trainer::Loss {
 
   LossValue compute(const Batch& output, const Batch& batch) override {
     if (torch::GradMode::is_enabled() && context_.rank() == 0) {
-      c10::Dict<std::string, torch::Tensor> all;
+      const c10::Dict<std::string, torch::Tensor> all;
       for (const Batch* part : {&output, &batch}) {
         for (const auto& [name, tensor] : part->tensors()) {
           all.insert(name, tensor.detach().cpu().clone());
