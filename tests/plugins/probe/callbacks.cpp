@@ -4,6 +4,7 @@
 #include <csignal>
 #include <fstream>
 #include <iomanip>
+#include <thread>
 
 #include "probe.h"
 
@@ -42,15 +43,35 @@ class Fault : public trainer::Callback {
   void subscribe(trainer::Events& events) override {
     events.on(options_.at == "step" ? Event::kStepEnd : Event::kValidationStart,
               [this] { strike_if_due(); });
+    events.on(Event::kStart, [this] { saves_begun_ = saves_logged(); });
+    events.on(Event::kCheckpoint, [this] { ++saves_begun_; });
   }
 
  private:
+  int64_t saves_logged() const {
+    std::ifstream log(context_.run_folder() / "logs/rank0.log");
+    int64_t count = 0;
+    for (std::string line; std::getline(log, line);) {
+      count += line.find("saved the checkpoint of step") == std::string::npos ? 0 : 1;
+    }
+    return count;
+  }
+
+  /// Another thread writes checkpoints, and which of them a fault leaves must not depend on the
+  /// disk's speed. tools/fault-test is what strikes in the middle of one.
+  void await_saves() const {
+    while (saves_logged() < saves_begun_) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
+  }
+
   void strike_if_due() const {
     if (context_.rank() != options_.rank || context_.progress().step() != options_.step) {
       return;
     }
     const auto marker = context_.run_folder() / c10::str(options_.action, "-", options_.step);
     if (!options_.once || !std::filesystem::exists(marker)) {
+      await_saves();
       std::ofstream(marker) << ::getpid();
       strike(options_.action);
     }
@@ -86,6 +107,7 @@ class Fault : public trainer::Callback {
 
   FaultOptions options_;
   Context context_;
+  int64_t saves_begun_ = 0;
 };
 
 /// Writes what each rank holds, and which events it sees, to watch-<rank>.txt.
