@@ -1,4 +1,4 @@
-# The Python that the tests compare against. tools/run does not need it.
+# The Python that the tests and the benchmark compare against. tools/run does not need it.
 channels:
   - conda-forge
   - nodefaults
@@ -11,6 +11,7 @@ dependencies:
   - pillow=12.3.0
   - torchvision=0.25.0
   - transformers=5.17.0
+  - lightning=2.6.6
   - sentencepiece=0.2.1
   - scipy=1.17.1
   - pysoundfile=0.14.0

@@ -48,10 +48,14 @@ create_environment() {
 # with different pins can share one cache.
 use_environment() {
   local file=$root/tools/env/$1.yml digest
-  if [[ $1 == cuda ]]; then
-    file=$root/build/cuda/environment.yml
+  if [[ $1 == *cuda ]]; then
+    file=$root/build/cuda/$1.yml
     mkdir -p "$(dirname "$file")"
-    { grep -vE '^  - (libtorch|openmpi)=' "$root/tools/env/build.yml" && grep '^  - ' "$root/tools/env/cuda.yml"; } >"$file.$$"
+    if [[ $1 == cuda ]]; then
+      grep -vE '^  - (libtorch|openmpi)=' "$root/tools/env/build.yml" && grep '^  - ' "$root/tools/env/cuda.yml"
+    else
+      sed 's/=cpu_mkl/=cuda130/' "$root/tools/env/oracle.yml"
+    fi >"$file.$$"
     mv "$file.$$" "$file"
     # So that it can also be made where there is no GPU, as on a cluster's login node.
     local -x CONDA_OVERRIDE_CUDA=13.0

@@ -1,0 +1,96 @@
+"""Runs each workload as trainer and as its Python twins, in turn, and compares them."""
+
+import argparse
+import json
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from benchmark import report
+from benchmark.contenders import CONTENDERS, Bench, Run
+from benchmark.results import LOSS_TOLERANCE, Result
+from benchmark.workloads import WORKLOADS, Workload
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("it must be at least 1")
+    return int(text)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("binary", type=Path, help=argparse.SUPPRESS)
+    add("--quick", action="store_true", help="one short round, without Lightning or start times")
+    add("--json", action="store_true", help="print only the median samples a second, as JSON")
+    add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    add("--contenders", nargs="+", choices=CONTENDERS, help="tuned is eager or compiled")
+    add("--device", choices=["cpu", "cuda"], default="cpu")
+    add("--precision", choices=LOSS_TOLERANCE, default="fp32")
+    add("--rounds", type=positive, help="runs of each contender (default: 3)")
+    add("--window", type=positive, help="steps between two readings (default: by workload)")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="for trainer's config")
+    add("--chart", type=Path, metavar="FILE.svg", help="also draw the rates")
+    options = parser.parse_args()
+    options.rounds = options.rounds or (1 if options.quick else 3)
+    options.contenders = options.contenders or [
+        name for name in CONTENDERS if name != "lightning" or not options.quick
+    ]
+    if options.chart and not options.chart.parent.is_dir():
+        parser.error(f"--chart: there is no folder {options.chart.parent}")
+    return options
+
+
+def compare(bench: Bench, workload: Workload, options: argparse.Namespace) -> Result:
+    result = Result(workload)
+    # A GPU takes a step in milliseconds, and waits for the host at each reading.
+    window = options.window or max(workload.window, 50 if options.device == "cuda" else 1)
+    # A window of one step takes seconds, and varies the least.
+    windows = 3 if window == 1 else 4 if options.quick else 6
+    for number in range(options.rounds):
+        # Each round is in the other order, so a machine that drifts favours nobody.
+        for contender in options.contenders[:: -1 if number % 2 else 1]:
+            run = Run(workload.name, contender, window, windows, options.device, options.precision)
+            measurement = bench.measure(run)
+            result.runs.setdefault(contender, []).append(measurement)
+            rates = " ".join(map(report.rounded, measurement.rates))
+            print(f"{workload.name}, {contender}: {rates} samples/s", file=sys.stderr)
+            if not options.quick and contender in ("trainer", "stock"):
+                first = measurement if window == 1 else bench.measure(replace(run, window=1, windows=1))
+                result.starts.setdefault(contender, []).append(first.seconds_to_first_reading)
+    if not result.loss_difference() <= LOSS_TOLERANCE[options.precision]:
+        losses = "".join(f"\n  {name}: {runs[0].losses}" for name, runs in result.runs.items())
+        sys.exit(f"error: the contenders of {workload.name} compute different losses{losses}")
+    return result
+
+
+def main() -> None:
+    options = parse_options()
+    workloads = [WORKLOADS[name] for name in dict.fromkeys(options.workloads)]
+    with tempfile.TemporaryDirectory(prefix="trainer-bench-") as folder:
+        bench = Bench(options.binary.resolve(), Path(folder), options.set)
+        bench.python("prepare", *{workload.task for workload in workloads})
+        results = []
+        peak_flops = 0.0
+        for workload in workloads:
+            results.append(compare(bench, workload, options))
+            if not options.json:
+                printed = bench.python("peak", options.device, options.precision)
+                peak_flops = max(peak_flops, float(printed.split()[-1]))
+    if options.json:
+        rates = {
+            result.workload.name: {column: result.rate(column) for column in result.columns()}
+            for result in results
+        }
+        print(json.dumps(rates, indent=2))
+    else:
+        print(report.table(results, peak_flops))
+        print(f"\nThe peak of a matrix product is {peak_flops / 1e9:,.0f} GFLOP/s.")
+    if options.chart:
+        options.chart.write_text(report.chart(results))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,131 @@
+"""Runs one contender once, and measures it from outside.
+
+Nothing here imports PyTorch: a child's peak memory would start at this process's.
+"""
+
+import itertools
+import json
+import os
+import shutil
+import struct
+import subprocess
+import sys
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from tensorboard.compat.proto.event_pb2 import Event
+
+from benchmark.workloads import WORKLOADS
+
+TWIN_MODULES = {"stock": "stock", "lightning": "lightning", "eager": "tuned", "compiled": "tuned"}
+CONTENDERS = ["trainer", *TWIN_MODULES]
+
+
+@dataclass(frozen=True)
+class Run:
+    workload: str
+    contender: str
+    window: int
+    windows: int  # the first is the warm-up
+    device: str
+    precision: str
+
+
+@dataclass(frozen=True)
+class Measurement:
+    rates: list[float]  # samples a second, in each window after the first
+    losses: list[float]  # the mean of each window
+    seconds_to_first_reading: float
+    peak_bytes: int  # of the largest process
+
+
+@dataclass(frozen=True)
+class Bench:
+    binary: Path
+    folder: Path
+    overrides: list[str]
+
+    def command(self, run: Run) -> list[str]:
+        workload = WORKLOADS[run.workload]
+        if run.contender != "trainer":
+            torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+            launcher = [*torchrun, f"--nproc-per-node={workload.ranks}"] * (workload.ranks > 1)
+            module = f"benchmark.twins.{TWIN_MODULES[run.contender]}"
+            return [sys.executable, *launcher, "-m", module, json.dumps(asdict(run))]
+        settings = [
+            f"meta.device={run.device}",
+            f"meta.precision={run.precision}",
+            f"train_dataset.dataloader.batch_size={workload.batch}",
+            f"train_dataset.dataloader.pin_memory={json.dumps(run.device == 'cuda')}",
+            f"trainer.train.log_interval={run.window}",
+            f"trainer.train.max_steps={run.window * run.windows}",
+            *self.overrides,
+        ]
+        config = Path(__file__).parent / "configs" / f"{workload.task}.toml"
+        return [
+            *(str(self.binary), "-C", str(config), "-P", f"{workload.task}.pt", "-o", "run"),
+            *("-W", str(workload.ranks)),
+            *(word for setting in settings for word in ("--set", setting)),
+        ]
+
+    def execute(self, command: list[str]) -> tuple[str, int]:
+        """Returns the command's output, and its peak memory."""
+        with subprocess.Popen(
+            command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        ) as process:
+            output = process.stdout.read().decode(errors="replace") if process.stdout else ""
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode != 0:
+            sys.exit(f"{output}error: status {process.returncode} from {' '.join(command)}")
+        return output, usage.ru_maxrss * 1024
+
+    def python(self, module: str, *arguments: str) -> str:
+        return self.execute([sys.executable, "-m", f"benchmark.twins.{module}", *arguments])[0]
+
+    def measure(self, run: Run) -> Measurement:
+        output = self.folder / "run"
+        shutil.rmtree(output, ignore_errors=True)
+        output.mkdir()
+        started = time.time()
+        _, peak_bytes = self.execute(self.command(run))
+        readings = trainer_readings(output, run) if run.contender == "trainer" else twin_readings(output)
+        if len(readings) != run.windows:
+            sys.exit(f"error: {run} left {len(readings)} readings")
+        workload = WORKLOADS[run.workload]
+        samples = run.window * workload.batch * workload.ranks
+        times, losses = zip(*readings, strict=True)
+        return Measurement(
+            rates=[samples / (end - start) for start, end in itertools.pairwise(times)],
+            losses=list(losses),
+            seconds_to_first_reading=times[0] - started,
+            peak_bytes=peak_bytes,
+        )
+
+
+def twin_readings(folder: Path) -> list[tuple[float, float]]:
+    lines = map(json.loads, (folder / "readings.jsonl").read_text().splitlines())
+    return [(line["time"], line["loss"]) for line in lines]
+
+
+def trainer_readings(folder: Path, run: Run) -> list[tuple[float, float]]:
+    """From TensorBoard's clock. trainer's own samples_per_second leaves out the time for logging."""
+    records = next((folder / "tensorboard").iterdir()).read_bytes()
+    readings = []
+    steps = 0
+    total = 0.0
+    while records:
+        (length,) = struct.unpack_from("<Q", records)
+        event = Event.FromString(records[12 : 12 + length])
+        records = records[16 + length :]
+        for value in event.summary.value:
+            if value.tag != "train/loss":
+                continue
+            # An epoch's end writes a line too, in the middle of a window.
+            total += value.simple_value * (event.step - steps)
+            steps = event.step
+            if steps % run.window == 0:
+                readings.append((event.wall_time, total / run.window))
+                total = 0
+    return readings

@@ -1,0 +1,1 @@
+"""The Python contenders. Each runs in the folder that `prepare` has filled."""
