@@ -7,6 +7,7 @@ add_library(trainer_base STATIC
   config/paths.cpp config/resolve.cpp config/scalars.cpp config/settings.cpp config/value.cpp
   data/sampler.cpp
   dist/backend_choice.cpp dist/launcher.cpp dist/network.cpp dist/placement.cpp dist/rendezvous.cpp
+  dist/shared_region.cpp
   plugin/catalog.cpp plugin/listing.cpp plugin/load.cpp plugin/search.cpp plugin/stamp.cpp
   report/console.cpp report/log.cpp report/run_folder.cpp)
 target_include_directories(trainer_base PUBLIC "${PROJECT_SOURCE_DIR}")
@@ -22,16 +23,26 @@ add_library(trainer_core STATIC
   checkpoint/state_dicts.cpp checkpoint/store.cpp checkpoint/tensors.cpp checkpoint/torch_file.cpp
   checkpoint/weights.cpp
   cli/commands.cpp cli/launch.cpp
+  cpu/allocator.cpp cpu/attention.cpp cpu/batch_norm.cpp cpu/gelu.cpp cpu/lstm.cpp cpu/matrix.cpp
+  cpu/norm.cpp cpu/onednn.cpp cpu/products.cpp cpu/tuning.cpp
   data/collate.cpp data/loader.cpp
-  dist/backward.cpp dist/connect.cpp dist/gloo.cpp dist/group.cpp dist/sync_batch_norm.cpp
-  dist/threads.cpp
+  dist/backward.cpp dist/connect.cpp dist/gloo.cpp dist/group.cpp dist/shared_memory.cpp
+  dist/sync_batch_norm.cpp dist/threads.cpp
   engine/agreement.cpp engine/assembly.cpp engine/context.cpp engine/evaluate.cpp engine/exhibits.cpp
   engine/loop.cpp engine/loss_scale.cpp engine/models.cpp
   engine/non_finite.cpp engine/predict.cpp engine/rank.cpp engine/reporter.cpp engine/restore.cpp
   engine/run.cpp engine/runtime.cpp engine/saver.cpp engine/stepper.cpp engine/sums.cpp
   engine/task.cpp engine/updater.cpp
   report/history.cpp report/media.cpp report/model_summary.cpp report/tensorboard.cpp)
-target_link_libraries(trainer_core PUBLIC trainer_base PRIVATE ZLIB::ZLIB)
+target_link_libraries(trainer_core PUBLIC trainer_base PRIVATE mimalloc ZLIB::ZLIB)
+target_include_directories(trainer_core SYSTEM PRIVATE $<TARGET_PROPERTY:DNNL::dnnl,INTERFACE_INCLUDE_DIRECTORIES>)
+set_source_files_properties(cpu/onednn.cpp PROPERTIES
+  COMPILE_DEFINITIONS TRAINER_ONEDNN_FILE="$<TARGET_SONAME_FILE:DNNL::dnnl>")
+# For the loops of cpu/. GCC vectorises no loop with a comparison while that could trap.
+target_compile_options(trainer_core PRIVATE -fopenmp-simd -fno-trapping-math)
+if(NOT LibTorch_OPENMP)
+  message(WARNING "This compiler cannot use LibTorch's threads, so the fast CPU kernels are off; build with GCC")
+endif()
 target_include_directories(trainer_core SYSTEM PRIVATE dist/gloo_shim)
 target_precompile_headers(trainer_core PRIVATE
   <torch/torch.h> <torch/csrc/distributed/c10d/ProcessGroup.hpp> <nlohmann/json.hpp> <fmt/ranges.h>)

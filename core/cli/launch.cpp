@@ -146,8 +146,7 @@ JobResult check(const Task& task) {
 }
 
 bool starts_mpi(const Task& task) {
-  return task.placement.world_size > 1 &&
-         (task.backend == "mpi" || task.placement.meeting.via == Meeting::Via::kMpiBroadcast);
+  return task.placement.world_size > 1 && task.placement.meeting.needs_mpi(task.backend);
 }
 
 void place_ranks(Task& task, const Options& options, int gpus) {
@@ -171,8 +170,9 @@ void place_ranks(Task& task, const Options& options, int gpus) {
 
 JobResult run_ranks(const Task& task) {
   const Placement& placement = task.placement;
-  Rendezvous rendezvous(placement.meeting, placement.has_rank_zero() && placement.world_size > 1 &&
-                                               task.backend != "mpi");
+  const bool listens = placement.has_rank_zero() && placement.world_size > 1 && task.backend != "mpi";
+  Rendezvous rendezvous =
+      task.backend == "shm" ? Rendezvous(placement.ranks) : Rendezvous(placement.meeting, listens);
   // One file can take any time to predict.
   const bool predicts = task.mode == Mode::kPredict;
   return run_job({.ranks = placement.ranks,

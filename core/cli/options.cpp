@@ -23,7 +23,7 @@ void declare_placement(CLI::App& app, PlacementFlags& flags) {
   };
   app.add_option("-W,--world_size,--world-size", flags.world_size)->check(CLI::Range(1, kMaxRanks));
   app.add_option("-d,--distributed-backend,--distributed_backend", flags.backend)
-      ->check(CLI::IsMember({"gloo", "nccl", "mpi"}));
+      ->check(CLI::IsMember({"shm", "gloo", "nccl", "mpi"}));
   app.add_option("--dist-url,--dist_url", flags.dist_url);
   auto* node =
       app.add_option("--node-rank,--node_rank", flags.node_rank)->check(CLI::Range(0, kMaxRanks));
@@ -148,7 +148,7 @@ std::string help_text() {
   -o, --output-dir DIR       the run folder (default: <meta.save_dir>/<config's name>)
   -W, --world-size N         ranks in all (default: one for each GPU, else one)
   --gpu N, --devices 2,3     the GPUs to use
-  -d, --distributed-backend  gloo, nccl or mpi (default: nccl on GPUs, else gloo)
+  -d, --distributed-backend  shm, gloo, nccl or mpi (default: the fastest that can serve)
   --node-rank N --ranks-per-node 2,1 --dist-url tcp://HOST:PORT   across machines;
                              under torchrun, srun or mpirun, none is needed
   -R, --resume               go on from the run folder's newest whole checkpoint

@@ -38,6 +38,10 @@ void MetaSettings::describe(Args<MetaSettings>& args) {
   args.field("keep_reproducibility", &S::keep_reproducibility, "Only deterministic kernels.");
   args.field("cudnn_enable", &S::cudnn_enable, "Use cuDNN on a GPU.");
   args.field("channels_last", &S::channels_last, "The faster layout for 2-D convolutions.");
+  args.field("matmul", &S::matmul, "Whose fp32 matrix products a CPU uses.")
+      .choices({"auto", "onednn", "libtorch"});
+  args.field("fast_kernels", &S::fast_kernels, "Faster layers than LibTorch's, on a CPU.");
+  args.field("keep_freed_memory", &S::keep_freed_memory, "For the next step, on a CPU.");
   args.field("plugin_path", &S::plugin_path, "Folders with plugins.");
   args.field("timeout", &S::timeout, "Seconds without progress before a rank counts as stuck.")
       .above(0)

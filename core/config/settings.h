@@ -24,6 +24,9 @@ struct MetaSettings {
   bool keep_reproducibility = false;
   bool cudnn_enable = true;
   bool channels_last = true;
+  std::string matmul = "auto";
+  bool fast_kernels = true;
+  bool keep_freed_memory = true;
   std::vector<fs::path> plugin_path;
   std::optional<double> timeout = 1800;
   std::optional<fs::path> preloaded_model_path;

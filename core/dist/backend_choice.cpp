@@ -37,7 +37,7 @@ fs::path backend_file(const std::string& name) {
 BackendChoice choose_backend(const PlacementFlags& flags, const Placement& placement,
                              int visible_gpus) {
   const bool several = placement.world_size > 1;
-  if (flags.backend == "mpi" || placement.meeting.via == Meeting::Via::kMpiBroadcast) {
+  if (placement.meeting.needs_mpi(flags.backend)) {
     if (!fs::exists(backend_file("mpi"))) {
       fail(
           "this build has no MPI; tools/run builds it, and so does CMake where it finds Open MPI\n"
@@ -61,7 +61,14 @@ BackendChoice choose_backend(const PlacementFlags& flags, const Placement& place
     }
     fail("-d nccl: {}\nor use -d gloo", obstacle);
   }
-  return {.name = flags.backend.empty() ? "gloo" : flags.backend};
+  const bool can_share = placement.has_all_ranks() && visible_gpus == 0;
+  if (flags.backend == "shm" && !can_share) {
+    fail("-d shm serves only CPU ranks that one trainer starts, as with a plain -W\nleave -d out");
+  }
+  if (flags.backend.empty()) {
+    return {.name = can_share ? "shm" : "gloo"};
+  }
+  return {.name = flags.backend};
 }
 
 }  // namespace trainer::core

@@ -14,8 +14,8 @@ struct BackendChoice {
   std::string warning = {};
 };
 
-/// The backend that -d names, else NCCL on GPUs and Gloo on CPUs. Throws, saying how to get it,
-/// if the one that is named cannot be used.
+/// The backend that -d names, else NCCL on GPUs, shared memory for CPU ranks that this process
+/// starts, and Gloo for others. Throws, saying how to get it, if the one that is named cannot be used.
 BackendChoice choose_backend(const PlacementFlags& flags, const Placement& placement,
                              int visible_gpus);
 

@@ -13,6 +13,7 @@
 #include "core/base/status.h"
 #include "core/dist/backend_choice.h"
 #include "core/dist/gloo.h"
+#include "core/dist/shared_memory.h"
 
 namespace trainer::core {
 namespace {
@@ -130,40 +131,51 @@ bool greet(const Membership& member, c10d::Store& store) {
   return together;
 }
 
+/// Also gives `request` the store through which the ranks have met.
+BackendHandle meet_through_gloo(const Membership& member, Rendezvous& rendezvous,
+                                BackendRequest& request) {
+  own_status().waiting = true;
+  if (mpi_backend()) {
+    share_address_through_mpi(rendezvous);
+  }
+  request.store = join_store(member.rank, rendezvous);
+  request.store->setTimeout(kNoTimeout);
+  if (rendezvous.meeting().via == Meeting::Via::kTorchrun) {
+    request.store = with_fresh_keys(member, request.store);
+  }
+  const bool together = greet(member, *request.store);
+  own_status().waiting = false;
+  const std::string own_host =
+      together ? kLoopback : outward_host(rendezvous.address().value_or(Address{}).host);
+  BackendHandle gloo;
+  waiting_for_peers([&] { gloo = connect_gloo(request, own_host); });
+  if (together && member.backend == "nccl") {
+    ::setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+  }
+  return gloo;
+}
+
 }  // namespace
 
 c10::intrusive_ptr<c10d::ProcessGroup> connect(const Membership& member, Rendezvous& rendezvous) {
   BackendRequest request{.store = c10::make_intrusive<c10d::HashStore>(),
                          .rank = member.rank,
                          .world_size = member.world_size};
-  if (member.backend == "mpi" || rendezvous.meeting().via == Meeting::Via::kMpiBroadcast) {
+  if (rendezvous.meeting().needs_mpi(member.backend)) {
     mpi_backend() = load_backend("mpi", request);
   }
   BackendHandle for_cpu = mpi_backend();
-  own_status().waiting = true;
-  if (member.backend != "mpi") {
-    if (mpi_backend()) {
-      share_address_through_mpi(rendezvous);
-    }
-    request.store = join_store(member.rank, rendezvous);
-    request.store->setTimeout(kNoTimeout);
-    if (rendezvous.meeting().via == Meeting::Via::kTorchrun) {
-      request.store = with_fresh_keys(member, request.store);
-    }
-    const bool together = greet(member, *request.store);
-    own_status().waiting = false;
-    const std::string own_host =
-        together ? kLoopback : outward_host(rendezvous.address().value_or(Address{}).host);
-    waiting_for_peers([&] { for_cpu = connect_gloo(request, own_host); });
-    if (together && member.backend == "nccl") {
-      ::setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
-    }
+  BackendType type = BackendType::MPI;
+  if (member.backend == "shm") {
+    for_cpu = connect_shared_memory(request, rendezvous.region());
+    type = BackendType::CUSTOM;
+  } else if (member.backend != "mpi") {
+    for_cpu = meet_through_gloo(member, rendezvous, request);
+    type = BackendType::GLOO;
   }
-  own_status().waiting = false;
 
   auto group =
       c10::make_intrusive<c10d::ProcessGroup>(request.store, member.rank, member.world_size);
-  const BackendType type = member.backend == "mpi" ? BackendType::MPI : BackendType::GLOO;
   group->setBackend(c10::kCPU, type, for_cpu);
   if (member.backend == "nccl") {
     request.store = c10::make_intrusive<c10d::PrefixStore>("nccl", request.store);

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "core/dist/network.h"
+#include "core/dist/shared_region.h"
 
 namespace trainer::core {
 
@@ -19,6 +20,11 @@ struct Meeting {
   Address address = {};
   fs::path file = {};
 
+  /// Whether the ranks start MPI, to reduce with this backend or only to find each other.
+  bool needs_mpi(const std::string& backend) const {
+    return backend == "mpi" || via == Via::kMpiBroadcast;
+  }
+
   /// From a --dist-url.
   static Meeting parse(const std::string& url);
 };
@@ -28,11 +34,14 @@ struct Meeting {
 class Rendezvous {
  public:
   Rendezvous(Meeting meeting, bool has_rank_zero);
+  /// For ranks that this process forks, which need no socket.
+  explicit Rendezvous(int ranks) : region_(std::in_place, ranks) {}
   Rendezvous(const Rendezvous&) = delete;
   Rendezvous& operator=(const Rendezvous&) = delete;
   ~Rendezvous();
 
   const Meeting& meeting() const { return meeting_; }
+  SharedRegion& region() { return region_.value(); }
   /// For rank 0 to serve on; negative if it is not to.
   int release_listener() { return listener_.release(); }
   /// Where the store is. With a file, that is not known until rank 0 has written it.
@@ -42,6 +51,7 @@ class Rendezvous {
  private:
   Meeting meeting_;
   Descriptor listener_;
+  std::optional<SharedRegion> region_;
   bool wrote_file_ = false;
 };
 

@@ -56,8 +56,8 @@ void seed_generator(c10::Device device, std::uint64_t value) {
 std::string Runtime::to_string() const {
   const auto named =
       std::ranges::find(precisions(), precision, [](const auto& entry) { return entry.second; });
-  return fmt::format("on {}, with {} each, in {}", device.is_cpu() ? "the CPU" : "CUDA",
-                     counted(threads, "thread"), named->first);
+  return fmt::format("on {}, with {} each, in {}{}", device.is_cpu() ? "the CPU" : "CUDA",
+                     counted(threads, "thread"), named->first, kernels.to_string());
 }
 
 void Runtime::seed(std::uint64_t value) const {
@@ -85,6 +85,8 @@ Runtime configure_runtime(const MetaSettings& meta, const Seat& seat, Log& log) 
     runtime.device = c10::Device(
         c10::kCUDA, static_cast<c10::DeviceIndex>(choose_gpu(seat.devices, gpus, seat.local_rank)));
     at::accelerator::setDeviceIndex(runtime.device.index());
+  } else {
+    runtime.kernels = cpu::tune(meta);
   }
   runtime.precision = choose_precision(meta, runtime.device, log);
 

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "core/config/settings.h"
+#include "core/cpu/tuning.h"
 #include "core/report/log.h"
 
 namespace trainer::core {
@@ -19,8 +20,9 @@ struct Runtime {
   /// Of forward passes.
   c10::ScalarType precision = c10::kFloat;
   int threads = 1;
+  cpu::Kernels kernels;
 
-  /// "on the CPU, with 2 threads each, in fp32"
+  /// "on the CPU, with 2 threads each, in fp32, with fast kernels"
   std::string to_string() const;
   /// Sets the generators that models draw from.
   void seed(std::uint64_t value) const;

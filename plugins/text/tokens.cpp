@@ -29,20 +29,28 @@ struct TokensOptions {
   }
 };
 
-/// The ready-made files, and then the cache of all the text.
-std::vector<fs::path> token_files(const TokensOptions& options, const trainer::Context& context) {
-  std::vector<fs::path> ready;
+struct TokenFiles {
+  /// The ready-made files, and then the cache of all the text.
+  std::vector<fs::path> paths;
+  /// 0 if there is no text.
+  int64_t tokenizer_size = 0;
+};
+
+TokenFiles token_files(const TokensOptions& options, const trainer::Context& context) {
+  TokenFiles files;
   std::vector<fs::path> texts;
   for (const fs::path& path : options.files) {
     for (const fs::path& file :
          fs::is_directory(path) ? common::files_below(path) : std::vector{path}) {
-      (holds_tokens(file) ? ready : texts).push_back(file);
+      (holds_tokens(file) ? files.paths : texts).push_back(file);
     }
   }
   if (!texts.empty()) {
-    ready.push_back(cached_tokens(texts, Tokenizer(options.tokenizer), options.cache_dir, context));
+    const Tokenizer tokenizer(options.tokenizer);
+    files.paths.push_back(cached_tokens(texts, tokenizer, options.cache_dir, context));
+    files.tokenizer_size = tokenizer.size();
   }
-  return ready;
+  return files;
 }
 
 /// Windows that follow each other, so each token but a file's first is a "target" once an epoch.
@@ -55,13 +63,12 @@ class Tokens : public trainer::Dataset, public FitsModel {
 
   Tokens(const TokensOptions& options, const trainer::Context& context)
       : context_(options.context) {
-    for (const fs::path& file : token_files(options, context)) {
+    const TokenFiles files = token_files(options, context);
+    tokenizer_size_ = files.tokenizer_size;
+    for (const fs::path& file : files.paths) {
       if (const at::Tensor tokens = map_tokens(file); tokens.numel() > 1) {
         parts_.push_back({.file = file, .tokens = tokens, .first_window = size_});
         size_ += (tokens.numel() + context_ - 2) / context_;
-      }
-      if (!holds_tokens(file)) {
-        tokenizer_size_ = Tokenizer(options.tokenizer).size();
       }
     }
   }

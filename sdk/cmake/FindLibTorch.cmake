@@ -25,4 +25,20 @@ if(LibTorch_FOUND AND NOT TARGET LibTorch::LibTorch)
   target_link_libraries(LibTorch::LibTorch INTERFACE
     "-Wl,--push-state,--no-as-needed" "${LibTorch_PREFIX}/lib/libtorch.so" "-Wl,--pop-state"
     "${LibTorch_PREFIX}/lib/libtorch_cpu.so" "${LibTorch_PREFIX}/lib/libc10.so")
+
+  # at::parallel_for is compiled into its caller, and without OpenMP runs on one thread. It must use
+  # LibTorch's own runtime, and Clang's code runs only on LLVM's.
+  set(LibTorch_OPENMP "")
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    set(LibTorch_OPENMP -fopenmp)
+    if(EXISTS "${LibTorch_PREFIX}/lib/libgomp.so.1")
+      set(LibTorch_OPENMP "${LibTorch_PREFIX}/lib/libgomp.so.1")
+    endif()
+  elseif(EXISTS "${LibTorch_PREFIX}/lib/libomp.so")
+    set(LibTorch_OPENMP "${LibTorch_PREFIX}/lib/libomp.so")
+  endif()
+  if(LibTorch_OPENMP)
+    target_compile_options(LibTorch::LibTorch INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-fopenmp>)
+    target_link_libraries(LibTorch::LibTorch INTERFACE "${LibTorch_OPENMP}")
+  endif()
 endif()

@@ -4,6 +4,8 @@ channels:
   - nodefaults
 dependencies:
   - libtorch=2.10.0=cpu_mkl*
+  - onednn=3.13.4=omp*
+  - mimalloc=3.2.7
   - libboost-devel=1.91.0
   - tomlplusplus=3.3.0
   - spdlog=1.17.0

@@ -7,6 +7,7 @@
 #include <future>
 
 #include "core/dist/backends/entry.h"
+#include "core/dist/future_work.h"
 
 namespace trainer::core {
 namespace {
@@ -123,20 +124,6 @@ class MpiBackend : public c10d::Backend {
     }
     return c10::make_intrusive<FutureWork>(future);
   }
-
-  class FutureWork : public c10d::Work {
-   public:
-    explicit FutureWork(c10::intrusive_ptr<c10::ivalue::Future> future)
-        : future_(std::move(future)) {}
-    bool wait(std::chrono::milliseconds /*timeout*/) override {
-      future_->waitAndThrow();
-      return true;
-    }
-    c10::intrusive_ptr<c10::ivalue::Future> getFuture() override { return future_; }
-
-   private:
-    c10::intrusive_ptr<c10::ivalue::Future> future_;
-  };
 
   /// Makes every MPI call, in order, while the backward pass goes on.
   c10::ThreadPool thread_{1};
