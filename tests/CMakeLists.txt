@@ -12,11 +12,12 @@ target_compile_definitions(test_support PRIVATE
 
 add_executable(light_tests
   config/load_test.cpp config/merge_property_test.cpp data/sampler_test.cpp dist/placement_test.cpp
-  e2e/tools_test.cpp)
+  dist/shared_region_test.cpp e2e/tools_test.cpp)
 target_link_libraries(light_tests PRIVATE test_support rapidcheck)
 
 add_executable(torch_tests
-  checkpoint/formats_test.cpp data/loader_test.cpp support/end_to_end.cpp
+  checkpoint/formats_test.cpp cpu/allocator_test.cpp cpu/kernels_test.cpp data/loader_test.cpp
+  support/end_to_end.cpp e2e/speed_test.cpp
   e2e/config_test.cpp e2e/data_test.cpp e2e/ddp_test.cpp e2e/faults_test.cpp e2e/loop_test.cpp
   e2e/plugins_test.cpp e2e/pytorch_test.cpp e2e/resume_test.cpp e2e/scale_test.cpp
   e2e/gpu_test.cpp e2e/recipes_test.cpp e2e/sparsity_test.cpp e2e/tensorboard_test.cpp

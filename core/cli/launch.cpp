@@ -170,7 +170,8 @@ void place_ranks(Task& task, const Options& options, int gpus) {
 
 JobResult run_ranks(const Task& task) {
   const Placement& placement = task.placement;
-  const bool listens = placement.has_rank_zero() && placement.world_size > 1 && task.backend != "mpi";
+  const bool listens =
+      placement.has_rank_zero() && placement.world_size > 1 && task.backend != "mpi";
   Rendezvous rendezvous =
       task.backend == "shm" ? Rendezvous(placement.ranks) : Rendezvous(placement.meeting, listens);
   // One file can take any time to predict.

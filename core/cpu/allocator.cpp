@@ -1,8 +1,10 @@
 #include "core/cpu/allocator.h"
 
-#include <c10/core/CPUAllocator.h>
 #include <c10/core/alignment.h>
 #include <mimalloc.h>
+#include <sys/mman.h>
+
+#include <memory>
 
 namespace trainer::core::cpu {
 namespace {
@@ -10,12 +12,27 @@ namespace {
 /// Longer than most steps on a CPU, which would otherwise fault all their pages in again.
 constexpr long kMillisecondsKept = 30'000;
 
+/// Most systems give huge pages only on request, and mimalloc 3.2 does not ask for its arenas.
+void advise_huge_pages(void* data, std::size_t bytes) {
+  constexpr std::size_t kHugePage = std::size_t{2} << 20U;
+  if (std::align(kHugePage, kHugePage, data, bytes) != nullptr) {
+    ::madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  }
+}
+
 class KeepingAllocator : public c10::Allocator {
  public:
+  KeepingAllocator() {
+    // As defaults, so that mimalloc's own environment variables win.
+    ::mi_option_set_default(mi_option_purge_delay, kMillisecondsKept);
+    ::mi_option_set_default(mi_option_arena_purge_mult, 1);
+  }
+
   c10::DataPtr allocate(std::size_t bytes) override {
     void* data = bytes == 0 ? nullptr : ::mi_malloc_aligned(bytes, c10::gAlignment);
     TORCH_CHECK_WITH(OutOfMemoryError, data != nullptr || bytes == 0,
                      "there is not enough memory for a tensor of ", bytes, " bytes");
+    advise_huge_pages(data, bytes);
     return {data, data, raw_deleter(), c10::Device(c10::kCPU)};
   }
   c10::DeleterFnPtr raw_deleter() const override { return &::mi_free; }
@@ -26,12 +43,9 @@ class KeepingAllocator : public c10::Allocator {
 
 }  // namespace
 
-void keep_freed_memory() {
-  // As defaults, so that mimalloc's own environment variables win.
-  ::mi_option_set_default(mi_option_purge_delay, kMillisecondsKept);
-  ::mi_option_set_default(mi_option_arena_purge_mult, 1);
+c10::Allocator& keeping_allocator() {
   static KeepingAllocator allocator;
-  c10::SetCPUAllocator(&allocator, /*priority=*/1);
+  return allocator;
 }
 
 }  // namespace trainer::core::cpu

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <c10/core/Allocator.h>
+
 namespace trainer::core::cpu {
 
-/// From here on, tensors live in mimalloc's arenas, on huge pages where the system has them. A
-/// freed block stays for the next step, and goes back to the system if it is not needed again.
-void keep_freed_memory();
+/// Allocates from mimalloc's arenas, on huge pages where the system has them. A freed block stays
+/// for the next step, and goes back to the system if it is not needed again.
+c10::Allocator& keeping_allocator();
 
 }  // namespace trainer::core::cpu

@@ -7,7 +7,7 @@
 #include <ATen/core/Tensor.h>
 #include <torch/library.h>
 
-#include <optional>
+#include "core/base/maybe_tensor.h"
 
 namespace trainer::core::cpu {
 
@@ -18,12 +18,8 @@ void add_lstm(torch::Library& library);
 void add_norm(torch::Library& library);
 void add_products(torch::Library& library);
 
-using MaybeTensor = std::optional<at::Tensor>;
-
 /// The values that are worth waking another thread for.
 constexpr std::int64_t kGrain = 8192;
-
-inline bool is_given(const MaybeTensor& tensor) { return tensor && tensor->defined(); }
 
 /// Whether each tensor has values, in fp32, in this processor's memory.
 template <class... Tensors>

@@ -19,8 +19,8 @@ bool has_rows(const at::Tensor& tensor) { return is_contiguous_along(tensor, -1,
 void sgemm(const Matrix& result, const Matrix& left, const Matrix& right, float alpha, float beta) {
   const dnnl_status_t status =
       onednn_sgemm()(left.transposed ? 'T' : 'N', right.transposed ? 'T' : 'N', result.height,
-                 result.width, left.width, alpha, left.data, left.stride, right.data, right.stride,
-                 beta, result.data, result.stride);
+                     result.width, left.width, alpha, left.data, left.stride, right.data,
+                     right.stride, beta, result.data, result.stride);
   TORCH_CHECK(status == dnnl_success, "oneDNN failed to multiply matrices, with status ",
               static_cast<int>(status), status == dnnl_out_of_memory ? ": out of memory" : "");
 }
@@ -68,7 +68,8 @@ at::Tensor as_rows(const at::Tensor& tensor) {
 at::Tensor scratch_matrix(std::int64_t height, std::int64_t width) {
   constexpr std::int64_t kCacheLine = 16;
   const std::int64_t lines = (width + kCacheLine - 1) / kCacheLine;
-  return at::empty_strided({height, width}, {(lines + 1 - (lines % 2)) * kCacheLine, 1}, at::kFloat);
+  return at::empty_strided({height, width}, {(lines + 1 - (lines % 2)) * kCacheLine, 1},
+                           at::kFloat);
 }
 
 void multiply(const Matrix& result, const Matrix& left, const Matrix& right, float alpha,

@@ -29,8 +29,11 @@ struct Matrix {
     return t().rows(first, count).t();
   }
   Matrix t() const {
-    return {
-        .data = data, .height = width, .width = height, .stride = stride, .transposed = !transposed};
+    return {.data = data,
+            .height = width,
+            .width = height,
+            .stride = stride,
+            .transposed = !transposed};
   }
   /// The same shape, `offset` floats further on.
   Matrix moved(std::int64_t offset) const {

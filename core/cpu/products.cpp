@@ -6,6 +6,7 @@
 
 #include "core/cpu/kernels.h"
 #include "core/cpu/matrix.h"
+#include "core/cpu/processor.h"
 
 namespace trainer::core::cpu {
 namespace {
@@ -18,7 +19,19 @@ bool can_multiply(const Tensor& left, const Tensor& right, int64_t dimensions) {
          left.size(-1) == right.size(-2) && left.size(-2) > 1 && right.size(-1) > 1;
 }
 
+/// Without instructions for bf16, LibTorch multiplies it in plain loops. Widened, it still gives
+/// what the instructions would: sums in fp32, rounded once.
+template <class... Tensors>
+bool needs_widening(const Tensors&... tensors) {
+  return ((tensors.scalar_type() == at::kBFloat16) && ...) && !has_bf16();
+}
+
+Tensor wide(const Tensor& tensor) { return tensor.to(at::kFloat); }
+
 Tensor mm(const Tensor& left, const Tensor& right) {
+  if (needs_widening(left, right)) {
+    return cpu::mm(wide(left), wide(right)).to(at::kBFloat16);
+  }
   if (!can_multiply(left, right, 2)) {
     return at::cpu::mm(left, right);
   }
@@ -29,6 +42,9 @@ Tensor mm(const Tensor& left, const Tensor& right) {
 
 Tensor addmm(const Tensor& bias, const Tensor& left, const Tensor& right, const at::Scalar& beta,
              const at::Scalar& alpha) {
+  if (needs_widening(bias, left, right)) {
+    return cpu::addmm(wide(bias), wide(left), wide(right), beta, alpha).to(at::kBFloat16);
+  }
   if (!can_multiply(left, right, 2) || !hold_floats(bias) || !beta.equal(1) || !alpha.equal(1) ||
       !at::is_expandable_to(bias.sizes(), {left.size(0), right.size(1)})) {
     return at::cpu::addmm(bias, left, right, beta, alpha);
@@ -39,6 +55,9 @@ Tensor addmm(const Tensor& bias, const Tensor& left, const Tensor& right, const 
 }
 
 Tensor bmm(const Tensor& left, const Tensor& right) {
+  if (needs_widening(left, right)) {
+    return cpu::bmm(wide(left), wide(right)).to(at::kBFloat16);
+  }
   // LibTorch has a loop for tiny matrices, which a call for each would not match.
   constexpr int64_t kFewestProducts = 4096;
   if (!can_multiply(left, right, 3) || left.size(0) != right.size(0) ||

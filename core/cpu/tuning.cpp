@@ -2,10 +2,12 @@
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
+#include <c10/core/CPUAllocator.h>
 
 #include "core/cpu/allocator.h"
 #include "core/cpu/kernels.h"
 #include "core/cpu/onednn.h"
+#include "core/cpu/processor.h"
 
 namespace trainer::core::cpu {
 namespace {
@@ -15,15 +17,6 @@ constexpr bool kHasThreads = true;
 #else
 constexpr bool kHasThreads = false;
 #endif
-
-/// MKL, which is LibTorch's BLAS, keeps its best kernels for Intel's processors.
-bool blas_is_slow_here() {
-#ifdef __x86_64__
-  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
-#else
-  return false;
-#endif
-}
 
 class IgnoreWarnings : public c10::WarningHandler {
   void process(const c10::Warning& /*warning*/) override {}
@@ -40,8 +33,8 @@ void flush_denormals() {
 }  // namespace
 
 Kernels Kernels::choose(const MetaSettings& meta) {
-  return {.products = meta.matmul == "onednn" ||
-                      (meta.matmul == "auto" && kHasThreads && blas_is_slow_here()),
+  return {.products =
+              meta.matmul == "onednn" || (meta.matmul == "auto" && kHasThreads && has_slow_blas()),
           .layers = meta.fast_kernels && kHasThreads};
 }
 
@@ -73,7 +66,7 @@ std::string Kernels::to_string() const {
 
 Kernels tune(const MetaSettings& meta) {
   if (meta.keep_freed_memory) {
-    keep_freed_memory();
+    c10::SetCPUAllocator(&keeping_allocator(), /*priority=*/1);
   }
   const Kernels kernels = Kernels::choose(meta);
   static const torch::Library installed = kernels.install();

@@ -15,7 +15,8 @@ struct BackendChoice {
 };
 
 /// The backend that -d names, else NCCL on GPUs, shared memory for CPU ranks that this process
-/// starts, and Gloo for others. Throws, saying how to get it, if the one that is named cannot be used.
+/// starts, and Gloo for others. Throws, saying how to get it, if the one that is named cannot be
+/// used.
 BackendChoice choose_backend(const PlacementFlags& flags, const Placement& placement,
                              int visible_gpus);
 

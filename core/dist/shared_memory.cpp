@@ -84,7 +84,8 @@ class SharedMemoryBackend : public c10d::Backend {
       SharedRegion::Slot& slot = slots.begin()[getRank()];
       slot.purpose = purpose;
       if (sends) {
-        std::memcpy(slot.bytes, static_cast<const std::byte*>(own.const_data_ptr()) + offset, bytes);
+        std::memcpy(slot.bytes, static_cast<const std::byte*>(own.const_data_ptr()) + offset,
+                    bytes);
       }
       region_->barrier();
       TORCH_CHECK(std::ranges::count(slots, purpose, &SharedRegion::Slot::purpose) == getSize(),

@@ -6,12 +6,13 @@
 #include <torch/autograd.h>
 #include <torch/library.h>
 
+#include "core/base/maybe_tensor.h"
+
 namespace trainer::core {
 namespace {
 
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
-using MaybeTensor = std::optional<at::Tensor>;
 
 /// The backward pass runs after the scope has ended, and for a GPU on another thread.
 const Group* ranks = nullptr;
@@ -31,8 +32,6 @@ struct SumOverRanks : torch::autograd::Function<SumOverRanks> {
     return {summed_copy(gradients.front())};
   }
 };
-
-bool is_given(const MaybeTensor& tensor) { return tensor && tensor->defined(); }
 
 /// For each channel: the sum, the sum of squares, and the count. In double, so that the variance
 /// survives the subtraction.

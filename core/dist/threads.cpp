@@ -16,7 +16,9 @@ namespace {
 
 int usable_cores() {
   int cores = at::get_num_threads();
-  if (cpu_set_t allowed; ::sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+  // With these, OpenMP has already bound this thread to one core of those that it counted.
+  const bool bound = environment_variable("OMP_PROC_BIND") || environment_variable("OMP_PLACES");
+  if (cpu_set_t allowed; !bound && ::sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
     cores = std::min(cores, CPU_COUNT(&allowed));
   }
   // A container's quota, as "microseconds period"; "max" does not parse and means none.

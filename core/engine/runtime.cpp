@@ -7,19 +7,12 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/cpu/processor.h"
 #include "core/dist/placement.h"
 #include "core/dist/threads.h"
 
 namespace trainer::core {
 namespace {
-
-bool processor_has_bf16() {
-#ifdef __x86_64__
-  return __builtin_cpu_supports("avx512bf16");
-#else
-  return false;
-#endif
-}
 
 const std::map<std::string, c10::ScalarType>& precisions() {
   static const std::map<std::string, c10::ScalarType> named = {
@@ -34,10 +27,10 @@ c10::ScalarType choose_precision(const MetaSettings& meta, c10::Device device, L
   }
   if (asked == c10::kHalf) {
     log.warn_once("fp16 is meant for GPUs; on a processor, fp32 or bf16 is faster");
-  } else if (asked == c10::kBFloat16 && !processor_has_bf16()) {
+  } else if (asked == c10::kBFloat16 && !cpu::has_bf16()) {
     log.warn_once("this processor has no bf16 instructions, so fp32 would be faster");
   } else if (asked == c10::kFloat && meta.use_amp) {
-    if (processor_has_bf16()) {
+    if (cpu::has_bf16()) {
       return c10::kBFloat16;
     }
     log.info("use_amp: this processor has no bf16 instructions, so the run uses fp32");

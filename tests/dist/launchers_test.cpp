@@ -204,6 +204,8 @@ TEST_F(Launchers, ABackendThatCannotServeSaysWhatToDo) {
   EXPECT_THAT(failure(2, "run", on_cpu + Words{"-d", "nccl", "-W", "2"}),
               has("-d nccl: ", "GPU", "-d gloo"));
   EXPECT_THAT(failure(2, "run", {"-d", "mpi", "-W", "2"}), has("mpirun"));
+  EXPECT_THAT(Process(node(0, url_, work("run") + Words{"-d", "shm"})).wait().err,
+              has("-d shm serves only"));
   EXPECT_THAT(failure(2, "run", on_cpu + Words{"--gpu", "1"}), has("there is no GPU 1"));
 }
 

@@ -40,6 +40,20 @@ TEST_F(Ddp, UnevenSharesAndRanksWithoutSamplesChangeNothing) {
   EXPECT_EQ(summary("3")["samples"], 75);
 }
 
+TEST_F(Ddp, SharedMemoryIsTheDefaultAndSumsAsGlooDoes) {
+  // The weights and gradients take several turns in the shared slots, and do not divide by three.
+  const Words flags = set({"model.args={ hidden_size = 50001, init = 'by_rank' }",
+                           "optimizer.args.lr=1e-5", "callbacks.watch.path=probe.Watch"});
+  for (const std::string world_size : {"2", "3"}) {
+    const Words ranks = flags + Words{"-W", world_size};
+    EXPECT_THAT(train("shm" + world_size, ranks).out, has("joined by shm"));
+    EXPECT_THAT(train("gloo" + world_size, ranks + Words{"-d", "gloo"}).out, has("joined by gloo"));
+  }
+  EXPECT_EQ(largest_difference(weights("shm2"), weights("gloo2")), 0);
+  EXPECT_LT(largest_difference(weights("shm3"), weights("gloo3")), 1e-6);
+  EXPECT_EQ(read("shm3/watch-2.txt"), read("shm3/watch-0.txt"));
+}
+
 TEST_F(Ddp, ManySmallBucketsAndTiedWeightsChangeNothing) {
   expect_as_on_one_rank(set({"model.args.tied=true", "trainer.train.bucket_cap_mb=0.0001",
                              "trainer.train.epochs=3", "trainer.train.accumulation_steps=2"}));

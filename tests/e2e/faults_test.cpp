@@ -55,6 +55,13 @@ TEST_F(Faults, ACrashOrAnExitIsBlamedOnItsComponent) {
             "error: rank 0 exited in [callbacks.fault] probe.Fault with status 0\n");
 }
 
+TEST_F(Faults, OverGlooTheRankThatFailedFirstIsNamed) {
+  EXPECT_THAT(
+      failure(1, "run",
+              Words{"-W", "3", "-d", "gloo"} + fault("rank = 2, step = 2, action = 'throw'")),
+      AllOf(has("error: rank 2", "the probe struck"), Not(has("rank 0"))));
+}
+
 TEST_F(Faults, KillingTheLauncherLeavesNoRank) {
   const Process job(command(endless()));
   ASSERT_TRUE(is_training());

@@ -204,6 +204,14 @@ TEST_F(TextWithPython, SentencePieceGivesPythonsTokens) {
   train("out", flags + Words{"-P", "run", "--predict", "prompt.txt"});
   EXPECT_THAT(read("out/prompt.txt"),
               AllOf(::testing::StartsWith("The lazy fox"), ::testing::SizeIs(::testing::Gt(12))));
+
+  // More entries of the model's protobuf, so that its tokens need a cache of 32 bits.
+  std::string wide = read("pieces.model");
+  for (int number = 100'000; number < 170'000; ++number) {
+    wide += "\n\x08\n\x06" + std::to_string(number);
+  }
+  write("pieces.model", wide);
+  EXPECT_THAT(failure(2, "wide", flags), has("the tokenizer has 70", "vocab_size is 320"));
 }
 
 }  // namespace

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmark import report
 from benchmark.contenders import CONTENDERS, Bench, Run
-from benchmark.results import LOSS_TOLERANCE, Result
-from benchmark.workloads import WORKLOADS, Workload
+from benchmark.results import Result
+from benchmark.workloads import BF16_TOLERANCE, WORKLOADS, Workload
 
 
 def positive(text: str) -> int:
@@ -23,12 +23,13 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("binary", type=Path, help=argparse.SUPPRESS)
+    add("fashion_mnist", type=Path, help=argparse.SUPPRESS)
     add("--quick", action="store_true", help="one short round, without Lightning or start times")
     add("--json", action="store_true", help="print only the median samples a second, as JSON")
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     add("--contenders", nargs="+", choices=CONTENDERS, help="tuned is eager or compiled")
     add("--device", choices=["cpu", "cuda"], default="cpu")
-    add("--precision", choices=LOSS_TOLERANCE, default="fp32")
+    add("--precision", choices=["fp32", "bf16"], default="fp32")
     add("--rounds", type=positive, help="runs of each contender (default: 3)")
     add("--window", type=positive, help="steps between two readings (default: by workload)")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="for trainer's config")
@@ -44,11 +45,11 @@ def parse_options() -> argparse.Namespace:
 
 
 def compare(bench: Bench, workload: Workload, options: argparse.Namespace) -> Result:
-    result = Result(workload)
     # A GPU takes a step in milliseconds, and waits for the host at each reading.
     window = options.window or max(workload.window, 50 if options.device == "cuda" else 1)
     # A window of one step takes seconds, and varies the least.
-    windows = 3 if window == 1 else 4 if options.quick else 6
+    windows = 1 + (1 if window == 1 else 3) * (1 if options.quick else 2)
+    result = Result(workload, window)
     for number in range(options.rounds):
         # Each round is in the other order, so a machine that drifts favours nobody.
         for contender in options.contenders[:: -1 if number % 2 else 1]:
@@ -58,9 +59,12 @@ def compare(bench: Bench, workload: Workload, options: argparse.Namespace) -> Re
             rates = " ".join(map(report.rounded, measurement.rates))
             print(f"{workload.name}, {contender}: {rates} samples/s", file=sys.stderr)
             if not options.quick and contender in ("trainer", "stock"):
-                first = measurement if window == 1 else bench.measure(replace(run, window=1, windows=1))
+                first = (
+                    measurement if window == 1 else bench.measure(replace(run, window=1, windows=1))
+                )
                 result.starts.setdefault(contender, []).append(first.seconds_to_first_reading)
-    if not result.loss_difference() <= LOSS_TOLERANCE[options.precision]:
+    tolerance = BF16_TOLERANCE if options.precision == "bf16" else workload.loss_tolerance
+    if not result.loss_difference() <= tolerance:
         losses = "".join(f"\n  {name}: {runs[0].losses}" for name, runs in result.runs.items())
         sys.exit(f"error: the contenders of {workload.name} compute different losses{losses}")
     return result
@@ -71,7 +75,8 @@ def main() -> None:
     workloads = [WORKLOADS[name] for name in dict.fromkeys(options.workloads)]
     with tempfile.TemporaryDirectory(prefix="trainer-bench-") as folder:
         bench = Bench(options.binary.resolve(), Path(folder), options.set)
-        bench.python("prepare", *{workload.task for workload in workloads})
+        tasks = {workload.task for workload in workloads}
+        bench.python("prepare", str(options.fashion_mnist.resolve()), *tasks)
         results = []
         peak_flops = 0.0
         for workload in workloads:

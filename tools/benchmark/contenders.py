@@ -90,7 +90,9 @@ class Bench:
         output.mkdir()
         started = time.time()
         _, peak_bytes = self.execute(self.command(run))
-        readings = trainer_readings(output, run) if run.contender == "trainer" else twin_readings(output)
+        readings = (
+            trainer_readings(output, run) if run.contender == "trainer" else twin_readings(output)
+        )
         if len(readings) != run.windows:
             sys.exit(f"error: {run} left {len(readings)} readings")
         workload = WORKLOADS[run.workload]

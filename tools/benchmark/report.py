@@ -51,7 +51,9 @@ def chart(results: list[Result]) -> str:
     shapes = []
     top = 30
     for result in results:
-        shapes.append(f'<text x="12" y="{top + 13}" font-weight="bold">{result.workload.name}</text>')
+        shapes.append(
+            f'<text x="12" y="{top + 13}" font-weight="bold">{result.workload.name}</text>'
+        )
         fastest = max(map(result.rate, result.columns()))
         for column in sorted(result.columns(), key=list(COLOURS).index):
             length = 430 * result.rate(column) / fastest

@@ -1,20 +1,17 @@
 """A workload's measurements, brought down to the figures that are reported."""
 
+import math
 import statistics
 from dataclasses import dataclass, field
 
 from benchmark.contenders import Measurement
 from benchmark.workloads import Workload
 
-# Rounding differs between the contenders, and training amplifies it, so only the first two windows
-# are compared. One wrong rate, layer or batch moves them by far more.
-COMPARED_WINDOWS = 2
-LOSS_TOLERANCE = {"fp32": 5e-3, "bf16": 3e-2}
-
 
 @dataclass
 class Result:
     workload: Workload
+    window: int
     runs: dict[str, list[Measurement]] = field(default_factory=dict)
     starts: dict[str, list[float]] = field(default_factory=dict)
 
@@ -45,12 +42,15 @@ class Result:
         return max(run.peak_bytes for run in self.runs[self.behind(column)])
 
     def loss_difference(self) -> float:
-        """The largest, as a share of the first contender's loss."""
+        """The largest, as a share of the first contender's loss.
+
+        Training amplifies rounding, so the comparison ends with the first window that has an update
+        behind it.
+        """
         first, *others = (run.losses for runs in self.runs.values() for run in runs)
         differences = [
-            abs(other[window] / first[window] - 1)
+            abs(other[number] / first[number] - 1)
             for other in others
-            for window in range(COMPARED_WINDOWS)
+            for number in range(2 if self.window == 1 else 1)
         ]
-        # max() would pass over a NaN.
-        return max(differences, default=0) + 0 * sum(differences)
+        return math.nan if any(map(math.isnan, differences)) else max(differences, default=0)

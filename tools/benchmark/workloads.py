@@ -5,6 +5,7 @@ from dataclasses import dataclass
 CONTEXT, WIDTH, LAYERS, HEADS, VOCABULARY = 256, 256, 4, 4, 256
 RATE, CLIP_SAMPLES, N_FFT, HOP = 16000, 49152, 512, 256
 BINS, LOOK_AHEAD, NEIGHBORS, FULL_BAND_UNITS, SUB_BAND_UNITS = 257, 2, 15, 512, 384
+BF16_TOLERANCE = 3e-2
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,8 @@ class Workload:
     window: int  # steps between two readings of the clock and the loss
     flops: float  # in the matrix products of one sample's forward and backward passes
     ranks: int = 1
+    # Relative. Where rounding tips a ReLU or a pooling the other way, runs part quickly.
+    loss_tolerance: float = 5e-3
 
 
 def training_flops(first_layer: float, other_layers: float) -> float:
@@ -46,8 +49,15 @@ WORKLOADS = {
     for workload in [
         Workload("mlp", "mlp", batch=64, window=200, flops=MLP_FLOPS),
         Workload("cnn", "cnn", batch=128, window=15, flops=CNN_FLOPS),
-        Workload("gpt", "gpt", batch=16, window=2, flops=GPT_FLOPS),
-        Workload("fullsubnet", "fullsubnet", batch=4, window=1, flops=FULLSUBNET_FLOPS),
+        Workload("gpt", "gpt", batch=16, window=2, flops=GPT_FLOPS, loss_tolerance=2e-4),
+        Workload(
+            "fullsubnet",
+            "fullsubnet",
+            batch=4,
+            window=1,
+            flops=FULLSUBNET_FLOPS,
+            loss_tolerance=2e-4,
+        ),
         Workload("mlp-2-ranks", "mlp", batch=64, window=150, flops=MLP_FLOPS, ranks=2),
     ]
 }

@@ -1,6 +1,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <fstream>
 #include <iomanip>
@@ -147,7 +148,7 @@ class Watch : public trainer::Callback {
   Context context_;
 };
 
-/// Logs the resident memory, an image and a sound.
+/// Logs the resident memory, a parallel loop's threads, an image and a sound.
 class Reporter : public trainer::Callback {
  public:
   explicit Reporter(const Context& context) : context_(context) {}
@@ -158,6 +159,9 @@ class Reporter : public trainer::Callback {
       double resident = 0;
       std::ifstream("/proc/self/statm") >> size >> resident;
       context_.log_scalar("resident_mb", resident * ::getpagesize() / 1e6);
+      std::atomic<int> threads = 0;
+      at::parallel_for(0, 100, 1, [&](int64_t /*first*/, int64_t /*end*/) { ++threads; });
+      context_.log_scalar("loop_threads", threads);
     });
     events.on(Event::kScored, [this] {
       context_.log_image("colour", torch::arange(18, torch::kByte).view({3, 2, 3}));

@@ -1,7 +1,5 @@
 """Each workload's data: sample by sample for a DataLoader, or whole in memory."""
 
-import gzip
-import os
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +10,13 @@ from torch.utils.data import Dataset
 
 from benchmark.workloads import CONTEXT
 
+IDX_FILES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte")
 MEAN, DEVIATION = 0.2860, 0.3530
 Pair = tuple[Tensor, Tensor]
 
 
 def fashion_mnist() -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-    folder = Path(os.environ.get("TRAINER_DATA") or Path.home() / ".cache/trainer")
-    images, labels = (
-        np.frombuffer(gzip.decompress((folder / "fashion-mnist" / name).read_bytes()), np.uint8)
-        for name in ("train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz")
-    )
+    images, labels = (np.fromfile(name, np.uint8) for name in IDX_FILES)
     return images[16:].reshape(-1, 28, 28), labels[8:]
 
 

@@ -1,5 +1,6 @@
-"""prepare TASK...: writes what all contenders share, the first weights and the made-up data."""
+"""prepare FASHION_MNIST TASK...: writes what all contenders share, the data and first weights."""
 
+import gzip
 import sys
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import soundfile
 import torch
 
 from benchmark import workloads as sizes
+from benchmark.twins.data import IDX_FILES
 from benchmark.twins.models import TASKS
 
 
@@ -29,9 +31,11 @@ def write_clips(random: np.random.Generator) -> None:
 
 
 def main() -> None:
+    for name in IDX_FILES:
+        Path(name).write_bytes(gzip.decompress(Path(sys.argv[1], f"{name}.gz").read_bytes()))
     write_tokens(np.random.default_rng(0))
     write_clips(np.random.default_rng(0))
-    for task in sys.argv[1:]:
+    for task in sys.argv[2:]:
         torch.manual_seed(0)
         torch.save(TASKS[task]().weights_for_trainer(), f"{task}.pt")
 

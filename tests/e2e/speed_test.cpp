@@ -1,0 +1,125 @@
+// What makes a run fast must not change what it computes. No time is asserted here.
+
+#include <csignal>
+
+#include "core/base/text.h"
+#include "core/config/paths.h"
+#include "tests/support/end_to_end.h"
+
+namespace trainer::test {
+namespace {
+
+class Speed : public EndToEnd {
+ protected:
+  /// A CNN that is large enough for every kernel to split its work.
+  static Outcome train_cnn(const std::string& folder, const Words& flags) {
+    return trainer(Words{"-C", "base.toml", "-o", folder} +
+                       set({"train_dataset={ inherit = false, path = 'std.RandomData', "
+                            "dataloader.batch_size = 32 }",
+                            "train_dataset.args={ shape = [1, 28, 28], size = 256 }",
+                            "validation_dataset=false", "model.path=vision.CNN",
+                            "optimizer.args.lr=0.001", "meta.matmul=onednn"}) +
+                       flags,
+                   {"OMP_NUM_THREADS=2"});
+  }
+};
+
+TEST_F(Speed, EachSwitchTurnsOffAndOnlyRoundingChanges) {
+  EXPECT_THAT(train_cnn("fast", {}).out, has("in fp32, with oneDNN's products and fast kernels\n"));
+  EXPECT_THAT(train_cnn("plain", set({"meta={ matmul = 'libtorch', fast_kernels = false }"})).out,
+              has("in fp32\n"));
+  EXPECT_GT(largest_difference(weights("fast"), weights("plain")), 0);
+  EXPECT_LT(largest_difference(weights("fast"), weights("plain")), 1e-3);
+  EXPECT_EQ(train_cnn("malloc", set({"meta.keep_freed_memory=false"})).status, 0);
+  EXPECT_EQ(largest_difference(weights("fast"), weights("malloc")), 0);
+}
+
+TEST_F(Speed, SeveralThreadsResumeBitForBitAndOtherKernelsAreReported) {
+  train_cnn("unbroken", {});
+  EXPECT_EQ(train_cnn("run", fault("step = 3, action = 'sigterm'")).status, 128 + SIGTERM);
+  EXPECT_EQ(train_cnn("run", {"-R"}).status, 0);
+  EXPECT_EQ(largest_difference(weights("unbroken"), weights("run")), 0);
+  EXPECT_THAT(train_cnn("run", Words{"-R"} + set({"meta.fast_kernels=false"})).err,
+              has("and fast kernels, and now run"));
+}
+
+TEST_F(Speed, OurOneDnnBindsToNothingOfLibTorchsOwn) {
+  const Outcome outcome = trainer({"-C", "base.toml", "--dry-run"}, {"LD_DEBUG=bindings"});
+  int bindings = 0;
+  for (const std::string& line : core::split(outcome.err, '\n')) {
+    if (line.find("libdnnl") < line.find("] to ") && line.find("4dnnl") != std::string::npos) {
+      ++bindings;
+      EXPECT_THAT(line, Not(has("libtorch")));
+    }
+  }
+  EXPECT_GT(bindings, 0);
+}
+
+TEST_F(Speed, APluginsParallelLoopGetsAllThreads) {
+  trainer(Words{"-C", "base.toml", "-o", "run"} + set({"callbacks.probe.path=probe.Reporter"}),
+          {"OMP_NUM_THREADS=2"});
+  EXPECT_EQ(metrics("run", "train").at(0)["loop_threads"], 2);
+}
+
+TEST_F(Speed, BindingThreadsToCoresKeepsTheirNumber) {
+  const auto threads_with = [](const Words& environment) {
+    const std::string out = trainer({"-C", "base.toml", "--dry-run"},
+                                    Words{"env", "-u", "OMP_NUM_THREADS"} + environment)
+                                .out;
+    return std::stoi(out.substr(out.find("the CPU, with ") + 14));
+  };
+  EXPECT_EQ(threads_with({"OMP_PROC_BIND=true"}), threads_with({}));
+}
+
+class Bench : public WithPython {
+ protected:
+  void SetUp() override {
+    WithPython::SetUp();
+    if (!fs::exists(images_)) {
+      GTEST_SKIP() << "it needs: tools/get-data fashion-mnist";
+    }
+  }
+
+  /// It fails unless all contenders compute the same losses.
+  Outcome bench(const Words& arguments) const {
+    return Process(Words{"OMP_NUM_THREADS=1", "PYTHONDONTWRITEBYTECODE=1",
+                         "PYTHONPATH=" + (source_folder() / "tools").string(),
+                         core::environment_variable("TRAINER_ORACLE_PYTHON").value_or(""), "-m",
+                         "benchmark", build_folder() / "bin/trainer", images_, "--quick",
+                         "--window", "1"} +
+                   arguments)
+        .wait();
+  }
+
+ private:
+  fs::path images_ = core::expand_path("${TRAINER_DATA:-~/.cache/trainer}/fashion-mnist");
+};
+
+TEST_F(Bench, EveryModelHasItsTwinsLosses) {
+  const Outcome outcome = bench(
+      {"--json", "--workloads", "cnn", "gpt", "fullsubnet", "--contenders", "trainer", "eager"});
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  const Json rates = Json::parse(outcome.out);
+  for (const char* workload : {"cnn", "gpt", "fullsubnet"}) {
+    EXPECT_GT(rates.at(workload).at("trainer"), 0);
+    EXPECT_GT(rates.at(workload).at("tuned"), 0);
+  }
+}
+
+TEST_F(Bench, EveryKindOfTwinTakesTheSameStepsOnTwoRanks) {
+  const Outcome outcome = bench({"--workloads", "mlp-2-ranks", "--chart", "chart.svg",
+                                 "--contenders", "trainer", "stock", "lightning", "eager"});
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, has("`mlp-2-ranks`", "x stock", "x lightning", "x tuned", "GFLOP/s"));
+  EXPECT_THAT(read("chart.svg"), has("mlp-2-ranks", "lightning", "</svg>"));
+}
+
+TEST_F(Bench, RefusesContendersThatTrainDifferently) {
+  const Outcome outcome = bench(
+      {"--workloads", "mlp", "--contenders", "trainer", "eager", "--set", "optimizer.lr=0.002"});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, has("compute different losses"));
+}
+
+}  // namespace
+}  // namespace trainer::test
