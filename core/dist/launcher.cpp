@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <csignal>
 #include <cstring>
 #include <iostream>
@@ -190,8 +191,12 @@ class Job {
       cause_ = &*(own != ranks_.end() ? own : std::ranges::find_if(ranks_, &Rank::failed));
     }
     const bool saving = !ranks_.front().ended && ranks_.front().status->saving;
+    // After a verdict of all ranks nothing is broken, so a checkpoint gets the time that it needs.
+    const Seconds grace = saving && cause_->status->error_is_shared
+                              ? Seconds(options_.timeout.value_or(INFINITY))
+                              : kGrace;
     if (!all_ended && (saving || !cause_->failed_by_itself()) &&
-        Clock::now() - *failed_at_ < kGrace) {
+        Clock::now() - *failed_at_ < grace) {
       return std::nullopt;
     }
     return describe_failure(*cause_);

@@ -109,6 +109,7 @@ class Loop {
       if (!std::exchange(has_validated_, true) || finished()) {
         save();
         saver_.wait();
+        run_->group.barrier();
       }
       validate();
       hear_requests();
