@@ -1,5 +1,6 @@
 #include "core/cpu/allocator.h"
 
+#include <c10/core/CPUAllocator.h>
 #include <c10/core/alignment.h>
 #include <mimalloc.h>
 #include <sys/mman.h>
@@ -20,6 +21,11 @@ void advise_huge_pages(void* data, std::size_t bytes) {
   }
 }
 
+void release(void* data) {
+  c10::profiledCPUMemoryReporter().Delete(data);
+  ::mi_free(data);
+}
+
 class KeepingAllocator : public c10::Allocator {
  public:
   KeepingAllocator() {
@@ -33,9 +39,10 @@ class KeepingAllocator : public c10::Allocator {
     TORCH_CHECK_WITH(OutOfMemoryError, data != nullptr || bytes == 0,
                      "there is not enough memory for a tensor of ", bytes, " bytes");
     advise_huge_pages(data, bytes);
+    c10::profiledCPUMemoryReporter().New(data, bytes);
     return {data, data, raw_deleter(), c10::Device(c10::kCPU)};
   }
-  c10::DeleterFnPtr raw_deleter() const override { return &::mi_free; }
+  c10::DeleterFnPtr raw_deleter() const override { return &release; }
   void copy_data(void* target, const void* source, std::size_t bytes) const override {
     default_copy_data(target, source, bytes);
   }

@@ -128,7 +128,8 @@ std::tuple<Tensor, Tensor> attend(const Tensor& query, const Tensor& key, const 
                                                                 mask, scale);
   }
   const Attention attention(query, key, value, causal, scale);
-  const Tensor output = empty_by_position(query);
+  // As in LibTorch, the result is laid out like the query, and callers may view() it so.
+  const Tensor output = as_rows(at::empty_like(query));
   const Tensor log_totals = empty_by_position(query.narrow(3, 0, 1));
   at::parallel_for(0, query.size(0) * query.size(1), 1, [&](int64_t first_head, int64_t end) {
     const Tensor scratch = attention.make_scratch();

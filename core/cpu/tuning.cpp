@@ -19,15 +19,15 @@ constexpr bool kHasThreads = false;
 #endif
 
 class IgnoreWarnings : public c10::WarningHandler {
+ public:
   void process(const c10::Warning& /*warning*/) override {}
 };
 
 /// Idle units' Adam moments decay into denormals, which cost some processors 100 cycles each.
 void flush_denormals() {
   // The mode belongs to a thread, and those that start later inherit it.
-  at::parallel_for(0, at::get_num_threads(), 1, [](int64_t /*first*/, int64_t /*end*/) {
-    at::globalContext().setFlushDenormal(true);
-  });
+  at::parallel_for(0, at::get_num_threads(), 1,
+                   [](int64_t /*first*/, int64_t /*end*/) { at::Context::setFlushDenormal(true); });
 }
 
 }  // namespace

@@ -38,7 +38,7 @@ struct Exponential {
     // Adding it rounds to an integer, which is then in the lowest bits.
     constexpr float kRounder = 0x1.8p23F;
     // ln 2 in two parts, the first so short that its multiples are exact.
-    constexpr float kLogHigh = 0x1.62ep-1F;
+    constexpr float kLogHigh = 2839.F / 4096;
     constexpr auto kLogLow = static_cast<float>(std::numbers::ln2 - kLogHigh);
     const float shifted = (x * std::numbers::log2e_v<float>)+kRounder;
     const float whole = shifted - kRounder;

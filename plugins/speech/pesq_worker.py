@@ -25,8 +25,8 @@ def serve() -> None:
         print("!" + " ".join(text.split()), file=answers)
 
     try:
-        import numpy  # type: ignore[import-not-found]
-        from pesq import pesq  # type: ignore[import-not-found]
+        import numpy
+        from pesq import pesq
     except Exception as error:
         refuse(error)
         return

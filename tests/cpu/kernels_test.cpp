@@ -60,6 +60,7 @@ class Kernels : public ::testing::TestWithParam<int> {
     const Tensors ours = differentiate(function, inputs, at::kFloat);
     for (std::size_t index = 0; index < exact.size(); ++index) {
       EXPECT_EQ(ours[index].sizes(), exact[index].sizes());
+      EXPECT_TRUE(ours[index].is_contiguous() || !theirs[index].is_contiguous()) << index;
       EXPECT_LE((ours[index] - exact[index]).abs().max().item<double>(),
                 tolerance * exact[index].abs().max().item<double>())
           << "result " << index << ", with a first input of " << inputs[0].sizes();
@@ -173,6 +174,7 @@ TEST_P(Kernels, AttentionWithAMaskHugeScoresOrANan) {
       },
       {heads});
   const torch::Library kernels = install();
+  EXPECT_TRUE(torch::scaled_dot_product_attention(heads, heads, heads).is_contiguous());
   const Tensor directions = heads / heads.norm(2, -1, true);
   EXPECT_TRUE(
       torch::scaled_dot_product_attention(1e6 * directions, directions, heads).allclose(heads));

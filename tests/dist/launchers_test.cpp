@@ -229,10 +229,11 @@ class Namespaces : public Launchers {
 };
 
 TEST_F(Namespaces, CuttingTheLinkEndsBothNodesAndTheRunResumes) {
-  const Words longer = set({"trainer.train={ epochs = 40, bucket_cap_mb = 25 }",
+  const Words longer = set({"trainer.train={ epochs = 6, bucket_cap_mb = 25 }",
                             "trainer.validation.validation_interval=false"});
-  const Outcome cut = on_two_nodes("run/checkpoints/latest", "tcp://10.0.0.1:7000",
-                                   work("run") + longer + set({"meta.timeout=5"}));
+  const Outcome cut = on_two_nodes(
+      "run/pause-10", "tcp://10.0.0.1:7000",
+      work("run") + longer + set({"meta.timeout=5"}) + fault("step = 10, action = 'pause'"));
   const Json ending = Json::parse(cut.out);
   EXPECT_EQ(ending[0], 1) << cut;
   EXPECT_EQ(ending[1], 1) << cut;

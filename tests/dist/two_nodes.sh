@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # two_nodes.sh CUT_WHEN COMMAND...: runs COMMAND as node 0 at 10.0.0.1 and as node 1 at 10.0.0.2,
 # which see only each other. It must be started in a network namespace of its own. Once the file
-# CUT_WHEN exists, the link goes down. It prints both exit statuses, and the seconds since the cut.
+# CUT_WHEN exists, the link goes down, and a paused probe goes on. It prints both exit statuses,
+# and the seconds since the cut.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 cut_when=$1
@@ -24,6 +25,7 @@ first=$!
 if [[ -n $cut_when ]]; then
   while [[ ! -e $cut_when && -e /proc/$first ]]; do sleep 0.01; done
   ip link set near down
+  touch go-on
 fi
 SECONDS=0
 statuses=(0 0)

@@ -85,7 +85,7 @@ TEST_F(Data, ASamplesRandomnessIgnoresWorkersAndWorldSize) {
 
 TEST_F(Data, PreparationRunsOnceBeforeAnyRankReads) {
   // Preparing takes longer than the time-out, which does not apply to it.
-  train("run", Words{"-W", "3"} + set({"meta.timeout=2", "train_dataset.path=probe.extra.Prepared",
+  train("run", Words{"-W", "3"} + set({"meta.timeout=6", "train_dataset.path=probe.extra.Prepared",
                                        "train_dataset.args.folder=."}));
   EXPECT_EQ(read("cache"), "by rank 0\n");
 }

@@ -72,9 +72,9 @@ TEST_F(Faults, KillingTheLauncherLeavesNoRank) {
 }
 
 TEST_F(Faults, AStuckRankIsNamedAfterTheTimeout) {
-  const Words flags = Words{"-W", "3"} + set({"meta.timeout=2"});
+  const Words flags = Words{"-W", "3"} + set({"meta.timeout=5"});
   EXPECT_THAT(failure(1, "hangs", flags + fault("rank = 1, step = 2, action = 'hang'")),
-              has("error: rank 1 is stuck in [callbacks.fault] probe.Fault: no progress for 2 s",
+              has("error: rank 1 is stuck in [callbacks.fault] probe.Fault: no progress for 5 s",
                   "meta.timeout"));
   EXPECT_THAT(failure(1, "suspended", flags + fault("rank = 2, step = 2, action = 'suspend'")),
               has("error: rank 2 is stuck", "suspended"));

@@ -14,8 +14,7 @@ class Speed : public EndToEnd {
   /// A CNN that is large enough for every kernel to split its work.
   static Outcome train_cnn(const std::string& folder, const Words& flags) {
     return trainer(Words{"-C", "base.toml", "-o", folder} +
-                       set({"train_dataset={ inherit = false, path = 'std.RandomData', "
-                            "dataloader.batch_size = 32 }",
+                       set({"train_dataset={ inherit = false, path = 'std.RandomData' }",
                             "train_dataset.args={ shape = [1, 28, 28], size = 256 }",
                             "validation_dataset=false", "model.path=vision.CNN",
                             "optimizer.args.lr=0.001", "meta.matmul=onednn"}) +
@@ -119,6 +118,10 @@ TEST_F(Bench, RefusesContendersThatTrainDifferently) {
       {"--workloads", "mlp", "--contenders", "trainer", "eager", "--set", "optimizer.lr=0.002"});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, has("compute different losses"));
+  EXPECT_THAT(bench({"--workloads", "mlp", "--contenders", "trainer", "--set",
+                     "trainer.train.accumulation_steps=2"})
+                  .err,
+              has("must leave the batch size"));
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ using Profiler = EndToEnd;
 TEST_F(Profiler, WritesAChromeTraceOfTheChosenSteps) {
   train("run", Words{"-W", "2"} + set({"trainer.train.epochs=3", "validation_dataset=false",
                                        "callbacks.profile={ path = 'std.Profiler', args = { "
-                                       "first_step = 4, steps = 2 } }"}));
+                                       "first_step = 4, steps = 2, profile_memory = true } }"}));
   for (const std::string rank : {"0", "1"}) {
     const auto trace = nlohmann::json::parse(read("run/profile/step-4-rank" + rank + ".json"));
     const auto count = [&](const std::string& name) {
@@ -47,6 +47,7 @@ TEST_F(Profiler, WritesAChromeTraceOfTheChosenSteps) {
                                    [&](const auto& event) { return event["name"] == name; });
     };
     EXPECT_EQ(count("aten::_fused_sgd_"), 2);
+    EXPECT_GT(count("[memory]"), 0);
     // The loss, the stop requests and the unused parameters all travel with the gradients.
     EXPECT_EQ(count("c10d::allreduce_"), 2);
     EXPECT_EQ(count("c10d::allgather_"), 2);  // step 4's line of metrics.jsonl

@@ -30,12 +30,12 @@ def parse_options() -> argparse.Namespace:
     add("--contenders", nargs="+", choices=CONTENDERS, help="tuned is eager or compiled")
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--precision", choices=["fp32", "bf16"], default="fp32")
-    add("--rounds", type=positive, help="runs of each contender (default: 3)")
+    add("--rounds", type=positive, help="runs of each contender (default: 2)")
     add("--window", type=positive, help="steps between two readings (default: by workload)")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="for trainer's config")
     add("--chart", type=Path, metavar="FILE.svg", help="also draw the rates")
     options = parser.parse_args()
-    options.rounds = options.rounds or (1 if options.quick else 3)
+    options.rounds = options.rounds or (1 if options.quick else 2)
     options.contenders = options.contenders or [
         name for name in CONTENDERS if name != "lightning" or not options.quick
     ]

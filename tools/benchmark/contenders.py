@@ -69,10 +69,19 @@ class Bench:
             *(word for setting in settings for word in ("--set", setting)),
         ]
 
-    def execute(self, command: list[str]) -> tuple[str, int]:
+    def execute(self, command: list[str], ranks: int = 1) -> tuple[str, int]:
         """Returns the command's output, and its peak memory."""
+        environment = dict(os.environ)
+        if ranks > 1:
+            # torchrun would give each rank one thread, however many cores there are.
+            share = max(1, len(os.sched_getaffinity(0)) // ranks)
+            environment.setdefault("OMP_NUM_THREADS", str(share))
         with subprocess.Popen(
-            command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            command,
+            cwd=self.folder,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
         ) as process:
             output = process.stdout.read().decode(errors="replace") if process.stdout else ""
             _, status, usage = os.wait4(process.pid, 0)
@@ -88,15 +97,19 @@ class Bench:
         output = self.folder / "run"
         shutil.rmtree(output, ignore_errors=True)
         output.mkdir()
+        workload = WORKLOADS[run.workload]
+        samples = run.window * workload.batch * workload.ranks
         started = time.time()
-        _, peak_bytes = self.execute(self.command(run))
+        _, peak_bytes = self.execute(self.command(run), workload.ranks)
+        if run.contender == "trainer":
+            seen = json.loads((output / "summary.json").read_text())["samples"]
+            if seen != samples * run.windows:
+                sys.exit("error: --set must leave the batch size and the number of steps alone")
         readings = (
             trainer_readings(output, run) if run.contender == "trainer" else twin_readings(output)
         )
         if len(readings) != run.windows:
             sys.exit(f"error: {run} left {len(readings)} readings")
-        workload = WORKLOADS[run.workload]
-        samples = run.window * workload.batch * workload.ranks
         times, losses = zip(*readings, strict=True)
         return Measurement(
             rates=[samples / (end - start) for start, end in itertools.pairwise(times)],
@@ -112,7 +125,7 @@ def twin_readings(folder: Path) -> list[tuple[float, float]]:
 
 
 def trainer_readings(folder: Path, run: Run) -> list[tuple[float, float]]:
-    """From TensorBoard's clock. trainer's own samples_per_second leaves out the time for logging."""
+    """From TensorBoard's clock. trainer's own samples_per_second leaves out its logging."""
     records = next((folder / "tensorboard").iterdir()).read_bytes()
     readings = []
     steps = 0

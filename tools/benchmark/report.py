@@ -56,11 +56,12 @@ def chart(results: list[Result]) -> str:
         )
         fastest = max(map(result.rate, result.columns()))
         for column in sorted(result.columns(), key=list(COLOURS).index):
-            length = 430 * result.rate(column) / fastest
+            length = round(430 * result.rate(column) / fastest)
+            colour = COLOURS[column]
             shapes += [
                 f'<text x="174" y="{top + 13}" text-anchor="end">{column}</text>',
-                f'<rect x="182" y="{top}" width="{length:.0f}" height="16" fill="{COLOURS[column]}"/>',
-                f'<text x="{188 + length:.0f}" y="{top + 13}">{rounded(result.rate(column))}</text>',
+                f'<rect x="182" y="{top}" width="{length}" height="16" fill="{colour}"/>',
+                f'<text x="{188 + length}" y="{top + 13}">{rounded(result.rate(column))}</text>',
             ]
             top += 19
         top += 14

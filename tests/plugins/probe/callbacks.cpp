@@ -26,7 +26,7 @@ struct FaultOptions {
     args.field("action", &O::action, "What happens.")
         .required()
         .choices({"throw", "throw_number", "segv", "kill", "exit", "hang", "suspend", "sigterm",
-                  "sigusr1", "stop", "freeze", "poison", "limit_files"});
+                  "sigusr1", "stop", "freeze", "poison", "limit_files", "pause"});
     args.field("at", &O::at, "The event.").choices({"construction", "step", "validation"});
     args.field("once", &O::once, "Not again in this run folder.");
   }
@@ -100,6 +100,9 @@ class Fault : public trainer::Callback {
     } else if (action == "limit_files") {
       const rlimit limit{.rlim_cur = 100'000, .rlim_max = 100'000};
       ::setrlimit(RLIMIT_FSIZE, &limit);
+    }
+    while (action == "pause" && !std::filesystem::exists("go-on")) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
     while (action == "hang") {  // NOLINT(bugprone-infinite-loop): the point of this action
       ::pause();

@@ -129,7 +129,7 @@ class Prepared : public Points {
   }
 
   static void prepare(const PointsOptions& options, const Context& context) {
-    std::this_thread::sleep_for(std::chrono::seconds(3));
+    std::this_thread::sleep_for(std::chrono::seconds(7));
     std::ofstream(options.folder / "cache", std::ios::app) << "by rank " << context.rank() << "\n";
   }
 };

@@ -16,8 +16,9 @@ class Module(lightning.LightningModule):
         self.task = job.task
 
     def training_step(self, batch: list[Tensor]) -> Tensor:
-        self.loss: Tensor = self.task(*batch)
-        return self.loss
+        loss: Tensor = self.task(*batch)
+        self.loss = loss
+        return loss
 
     def on_train_batch_end(self, outputs: object, batch: object, batch_idx: int) -> None:
         self.job.record(self.loss)

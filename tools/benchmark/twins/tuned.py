@@ -9,6 +9,7 @@ from benchmark.twins.job import Job
 
 
 def main() -> None:
+    torch.set_flush_denormal(True)
     job = Job()
     for parameter in job.task.parameters():
         if parameter.dim() == 4:
