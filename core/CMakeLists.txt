@@ -24,12 +24,12 @@ add_library(trainer_core STATIC
   checkpoint/weights.cpp
   cli/commands.cpp cli/launch.cpp
   cpu/allocator.cpp cpu/attention.cpp cpu/batch_norm.cpp cpu/gelu.cpp cpu/lstm.cpp cpu/matrix.cpp
-  cpu/norm.cpp cpu/onednn.cpp cpu/products.cpp cpu/tuning.cpp
+  cpu/max_pool.cpp cpu/norm.cpp cpu/onednn.cpp cpu/products.cpp cpu/tuning.cpp
   data/collate.cpp data/loader.cpp
   dist/backward.cpp dist/connect.cpp dist/gloo.cpp dist/group.cpp dist/shared_memory.cpp
   dist/sync_batch_norm.cpp dist/threads.cpp
   engine/agreement.cpp engine/assembly.cpp engine/context.cpp engine/evaluate.cpp engine/exhibits.cpp
-  engine/loop.cpp engine/loss_scale.cpp engine/models.cpp
+  engine/loop.cpp engine/loss_scale.cpp engine/models.cpp engine/number.cpp
   engine/non_finite.cpp engine/predict.cpp engine/rank.cpp engine/reporter.cpp engine/restore.cpp
   engine/run.cpp engine/runtime.cpp engine/saver.cpp engine/stepper.cpp engine/sums.cpp
   engine/task.cpp engine/updater.cpp

@@ -15,6 +15,7 @@ void add_attention(torch::Library& library);
 void add_batch_norm(torch::Library& library);
 void add_gelu(torch::Library& library);
 void add_lstm(torch::Library& library);
+void add_max_pool(torch::Library& library);
 void add_norm(torch::Library& library);
 void add_products(torch::Library& library);
 

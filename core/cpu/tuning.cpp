@@ -54,6 +54,7 @@ torch::Library Kernels::install() const {
     add_batch_norm(library);
     add_gelu(library);
     add_lstm(library);
+    add_max_pool(library);
     add_norm(library);
   }
   return library;

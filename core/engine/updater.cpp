@@ -6,15 +6,19 @@
 #include "core/base/guard.h"
 #include "core/dist/sync_batch_norm.h"
 #include "core/engine/models.h"
+#include "core/engine/number.h"
 
 namespace trainer::core {
 namespace {
 
 /// The places in an update's tensor of numbers. Those before the norm are summed across ranks.
-enum Number : std::uint8_t { kWeight, kWeightedLoss, kAttention, kGradientNorm, kLossScale };
+enum Place : std::uint8_t { kWeight, kWeightedLoss, kAttention, kGradientNorm, kLossScale };
 
 /// As in PyTorch's clip_grad_norm_.
 constexpr double kClipEpsilon = 1e-6;
+
+/// Without the fast kernels, a CPU keeps its numbers as a GPU does, which lets tests cover that.
+bool has_plain_numbers(const Runtime& runtime) { return runtime.kernels.layers; }
 
 }  // namespace
 
@@ -60,9 +64,10 @@ Updater::Updater(const Run& run, std::string name, Labelled<Optimizer> optimizer
 
 at::Tensor Updater::backpropagate(std::span<const MicroBatch> parts, const Closure& closure,
                                   bool attention, double samples, std::vector<LossValue>& losses) {
-  const auto options = at::TensorOptions(run_->runtime.device).dtype(at::kFloat);
-  at::Tensor weight = at::zeros({}, options);
-  at::Tensor weighted_loss = at::zeros({}, options);
+  const at::Device device = run_->runtime.device;
+  const bool plain = has_plain_numbers(run_->runtime);
+  Number weight;
+  Number weighted_loss;
   // Each backward pass but the last waits for the next micro-batch, since only the last reduces.
   at::Tensor mean;
   at::Tensor share;
@@ -87,20 +92,20 @@ at::Tensor Updater::backpropagate(std::span<const MicroBatch> parts, const Closu
     }
     loss = normalized(std::move(loss), std::ssize(part.indices));
     // Dividing by the samples keeps gradients at their usual size; `update` corrects the rest.
-    share = loss.weight / samples;
+    const Number own_weight(loss.weight, plain);
+    share = (own_weight / samples).tensor(device);
     if (loss_scale_) {
       share *= loss_scale_->factor();
       loss.mean = loss.mean.to(at::kFloat);
     }
     mean = std::exchange(loss.mean, loss.mean.detach().to(at::kFloat));
-    weight += loss.weight;
-    weighted_loss += loss.mean * loss.weight;
+    weight = weight + own_weight;
+    weighted_loss = weighted_loss + Number(loss.mean, plain) * own_weight;
     if (!part.empty()) {
       losses.push_back(std::move(loss));
     }
   }
-  const at::Tensor totals =
-      at::stack({weight, weighted_loss, at::scalar_tensor(attention, options)});
+  const at::Tensor totals = Number::row_of({weight, weighted_loss, attention ? 1.0 : 0.0}, device);
   // Where ranks use different parameters, buckets would fall between BatchNorm's sums in another
   // order on each. So they wait until the pass is over.
   if (run_->syncs_batch_norm()) {
@@ -158,29 +163,31 @@ Update Updater::update(std::span<const MicroBatch> parts, const Closure& closure
   std::vector<LossValue> losses;
   const at::Tensor totals = backpropagate(parts, closure, attention, samples, losses);
 
-  // All of this stays in tensors, so that the host never waits for a device.
   const at::NoGradGuard no_grad;
+  const at::Device device = run_->runtime.device;
+  const bool plain = has_plain_numbers(run_->runtime);
+  const Number weight(totals, kWeight, plain);
+  const Number weighted_loss(totals, kWeightedLoss, plain);
+  const Number scale = loss_scale_ ? Number(loss_scale_->factor().clone(), plain) : Number();
   const double factor = rate_factor();
-  at::Tensor norm = at::zeros({}, totals.options());
-  const at::Tensor scale = loss_scale_ ? loss_scale_->factor().clone() : norm;
+  Number norm;
   if (const std::vector<at::Tensor> all = gradients(); !all.empty()) {
-    at::Tensor divisor = totals[kWeight] / samples;
-    if (loss_scale_) {
-      divisor *= scale;
-    }
-    norm = at::linalg_vector_norm(at::stack(at::_foreach_norm(all))).to(at::kFloat) / divisor;
+    Number divisor = loss_scale_ ? weight / samples * scale : weight / samples;
+    norm = Number::norm_of(all, plain) / divisor;
     if (clip_) {
-      divisor *= ((norm + kClipEpsilon) / *clip_).clamp_min_(1);
+      divisor = divisor * ((norm + kClipEpsilon) / *clip_).at_least(1);
     }
-    // Times zero, only a NaN or an infinity is not zero. A weight of zero makes the norm a NaN.
-    apply(all, factor, divisor, (norm + totals[kWeightedLoss]).mul_(0).ne_(0));
+    // A weight of zero makes the norm a NaN.
+    apply(all, factor, divisor.tensor(device),
+          (norm + weighted_loss).is_not_finite().tensor(device));
     if (loss_scale_) {
-      loss_scale_->update(~norm.isfinite() & totals[kWeightedLoss].isfinite() &
+      loss_scale_->update(~norm.tensor(device).isfinite() & totals[kWeightedLoss].isfinite() &
                           totals[kWeight].ne(0));
     }
   }
-  return {name_, optimizer_.component->rate() * factor, std::move(losses),
-          at::cat({totals, at::stack({norm, scale})})};
+  return {
+      name_, optimizer_.component->rate() * factor, std::move(losses),
+      Number::row_of({weight, weighted_loss, {totals, kAttention, plain}, norm, scale}, device)};
 }
 
 }  // namespace trainer::core

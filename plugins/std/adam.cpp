@@ -34,7 +34,7 @@ class Adam : public GroupedOptimizer {
  private:
   void update(Work& work) override {
     const std::vector<at::Tensor>& steps = work.state[kStep];
-    at::_foreach_add_(steps, work.skip ? 1 - *work.skip : at::ones({}), /*alpha=*/1);
+    count_step(steps, work.skip);
     const auto run = [&](const auto&... arguments) {
       kDecoupled ? at::_fused_adamw_(arguments...) : at::_fused_adam_(arguments...);
     };
@@ -42,6 +42,17 @@ class Adam : public GroupedOptimizer {
         steps, work.lr, options_.beta1, options_.beta2, work.weight_decay, options_.eps,
         /*amsgrad*/ false,
         /*maximize*/ false, work.divisor, work.skip);
+  }
+
+  static void count_step(const std::vector<at::Tensor>& steps, const MaybeTensor& skip) {
+    if (!steps.front().is_cpu()) {
+      at::_foreach_add_(steps, skip ? 1 - *skip : at::ones({}), /*alpha=*/1);
+      return;
+    }
+    // On a CPU, that would be an operation for each parameter.
+    for (const at::Tensor& step : steps) {
+      *step.data_ptr<float>() += skip ? 1 - *skip->const_data_ptr<float>() : 1;
+    }
   }
 
   AdamOptions options_;

@@ -45,7 +45,9 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
   void step(double rate_factor) final { step_groups(rate_factor, std::nullopt, std::nullopt); }
 
   void fused_step(double rate_factor, const at::Tensor& divisor, const at::Tensor& skip) final {
-    step_groups(rate_factor, divisor, skip);
+    // With a divisor, the kernels also write each gradient back.
+    const bool is_one = divisor.is_cpu() && *divisor.const_data_ptr<float>() == 1;
+    step_groups(rate_factor, is_one ? std::nullopt : MaybeTensor(divisor), skip);
   }
 
   void save_state(trainer::State& state) const final {

@@ -39,8 +39,13 @@ class CrossEntropy : public trainer::Loss {
 
   LossValue compute(const Batch& output, const Batch& batch) override {
     const torch::Tensor scores = in_full_precision(output[options_.output]);
-    torch::Tensor logits = scores.movedim(options_.class_dim, 1);
     const torch::Tensor& given = batch[options_.target];
+    if (const int64_t count = count_plainly(scores, given); count > 0) {
+      return {.mean = at::cross_entropy_loss(scores, given, {}, at::Reduction::Mean,
+                                             options_.ignore_index, options_.label_smoothing),
+              .weight = torch::scalar_tensor(count, scores.options())};
+    }
+    torch::Tensor logits = scores.movedim(options_.class_dim, 1);
     const bool probabilities = given.is_floating_point() && given.dim() == logits.dim();
     TORCH_CHECK(probabilities || !given.is_floating_point(), "the targets are reals of shape ",
                 given.sizes(), "; give class numbers as integers, or a probability for each class");
@@ -64,6 +69,17 @@ class CrossEntropy : public trainer::Loss {
   }
 
  private:
+  /// The targets that count, for a classifier's plain rows on a CPU, and else 0. The general way's
+  /// small operations take longer than the loss itself there.
+  int64_t count_plainly(const torch::Tensor& scores, const torch::Tensor& target) const {
+    if (scores.dim() != 2 || std::abs(options_.class_dim) != 1 || class_weights_.defined() ||
+        !target.is_cpu() || target.scalar_type() != torch::kLong || !target.is_contiguous()) {
+      return 0;
+    }
+    const auto* first = target.const_data_ptr<int64_t>();
+    return target.numel() - std::count(first, first + target.numel(), options_.ignore_index);
+  }
+
   torch::Tensor weight_of(const torch::Tensor& target) const {
     const torch::Tensor counted = target != options_.ignore_index;
     return class_weights_.defined() ? (class_weights_.take(target * counted) * counted).sum()

@@ -88,9 +88,13 @@ class IdxDataset : public trainer::Dataset, public trainer::ServesBatches {
   Batch get_batch(std::span<const int64_t> indices, std::span<Random> randoms) const override {
     const torch::Tensor input = torch::empty({std::ssize(indices), channels_, height_, width_});
     auto* pixels = input.data_ptr<float>();
-    for (std::size_t at = 0; at < indices.size(); ++at, pixels += channels_ * height_ * width_) {
-      draw(indices[at], randoms[at], pixels);
-    }
+    const int64_t size = channels_ * height_ * width_;
+    at::parallel_for(0, std::ssize(indices), 1 + (kValuesPerThread / size),
+                     [&](int64_t first, int64_t end) {
+                       for (int64_t row = first; row < end; ++row) {
+                         draw(indices.begin()[row], randoms.begin()[row], pixels + (row * size));
+                       }
+                     });
     Batch batch{{"input", input}};
     if (options_.labels) {
       const torch::Tensor target = torch::empty({std::ssize(indices)}, torch::kLong);
@@ -103,6 +107,7 @@ class IdxDataset : public trainer::Dataset, public trainer::ServesBatches {
 
  private:
   static constexpr int64_t kMaxChannels = 1024;
+  static constexpr int64_t kValuesPerThread = 8192;
   /// What each of a byte's values becomes.
   using Levels = std::array<float, 256>;
 

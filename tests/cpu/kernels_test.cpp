@@ -211,6 +211,23 @@ TEST_P(Kernels, BatchNormSurvivesAMeanFarAboveTheDeviation) {
   EXPECT_LT(output.mean({0, 2, 3}).abs().max().item<double>(), 5e-3);
 }
 
+TEST_P(Kernels, MaxPoolingPicksWhatLibTorchPicksAmongTiesAndNans) {
+  const Function pool = [](const Tensors& in) {
+    const auto [output, indices] = torch::max_pool2d_with_indices(in[0], 2);
+    return Tensors{output, output * 0 + indices, torch::max_pool2d(in[0], 3, 2, 1)};
+  };
+  for (const auto& shape : {std::array<int64_t, 4>{40, 37, 12, 6}, {1, 2, 2, 2}, {2, 8, 5, 6}}) {
+    Tensor images = torch::randint(-2, 3, shape).contiguous(at::MemoryFormat::ChannelsLast);
+    images.masked_fill_(torch::rand(shape) < 0.05, NAN).masked_fill_(images == -2, -INFINITY);
+    const Tensors expected = differentiate(pool, {images}, at::kFloat);
+    const torch::Library kernels = install();
+    EXPECT_TRUE(std::ranges::equal(differentiate(pool, {images}, at::kFloat), expected,
+                                   [](const Tensor& ours, const Tensor& theirs) {
+                                     return ours.allclose(theirs, 0, 0, /*equal_nan=*/true);
+                                   }));
+  }
+}
+
 struct Lstm {
   int64_t frames;
   int64_t sequences;
