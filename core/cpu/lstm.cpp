@@ -1,5 +1,5 @@
 // One layer and direction of an LSTM, in place of the oneDNN primitive that LibTorch calls. That
-// keeps over twice the memory, and copies every frame into it and out again.
+// needs more memory, and is further from the matrix products' peak.
 
 #include <ATen/ATen.h>
 #include <ATen/CPUFunctions.h>

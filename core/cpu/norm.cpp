@@ -1,4 +1,4 @@
-// The gradients' norms, which every update takes. LibTorch's use one thread and one accumulator.
+// The gradients' norms, which every update takes. LibTorch computes each on one thread.
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>

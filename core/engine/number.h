@@ -8,7 +8,7 @@
 namespace trainer::core {
 
 /// One float of an update's bookkeeping. On a GPU it stays in a tensor, so that the host never
-/// waits. On a CPU it is plain: as tensors, these few sums are a tenth of a small model's step.
+/// waits. On a CPU it is plain, since twenty tiny tensor operations show in a small model's step.
 class Number {
  public:
   Number(double value = 0) : value_(static_cast<float>(value)) {}
