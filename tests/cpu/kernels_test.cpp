@@ -217,7 +217,8 @@ TEST_P(Kernels, MaxPoolingPicksWhatLibTorchPicksAmongTiesAndNans) {
     return Tensors{output, output * 0 + indices, torch::max_pool2d(in[0], 3, 2, 1)};
   };
   for (const auto& shape : {std::array<int64_t, 4>{40, 37, 12, 6}, {1, 2, 2, 2}, {2, 8, 5, 6}}) {
-    Tensor images = torch::randint(-2, 3, shape).contiguous(at::MemoryFormat::ChannelsLast);
+    Tensor images =
+        torch::randint(-2, 3, shape, at::kFloat).contiguous(at::MemoryFormat::ChannelsLast);
     images.masked_fill_(torch::rand(shape) < 0.05, NAN).masked_fill_(images == -2, -INFINITY);
     const Tensors expected = differentiate(pool, {images}, at::kFloat);
     const torch::Library kernels = install();
