@@ -81,6 +81,13 @@ std::string suggest(std::string_view word, const std::vector<std::string>& candi
                             : fmt::format("; choose from: {}", fmt::join(candidates, ", "));
 }
 
+std::string some_of(const std::vector<std::string>& names) {
+  constexpr std::ptrdiff_t kShown = 6;
+  const std::ptrdiff_t hidden = std::max<std::ptrdiff_t>(std::ssize(names) - kShown, 0);
+  return fmt::format("{}{}", fmt::join(names.begin(), names.end() - hidden, ", "),
+                     hidden == 0 ? "" : fmt::format(" and {} more", hidden));
+}
+
 std::string with_commas(std::int64_t number) { return fmt::to_string(fmt::group_digits(number)); }
 
 std::string counted(std::int64_t number, std::string_view noun) {

@@ -18,6 +18,9 @@ std::optional<std::string> nearest(std::string_view word,
 /// `; did you mean "X"?` if a candidate is close, else the list of them all.
 std::string suggest(std::string_view word, const std::vector<std::string>& candidates);
 
+/// The first few of `names` with commas between them, and how many more there are.
+std::string some_of(const std::vector<std::string>& names);
+
 /// 1234567 as "1,234,567".
 std::string with_commas(std::int64_t number);
 

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <limits>
 
+#include "core/base/install.h"
 #include "core/base/json.h"
 
 namespace trainer::core {
@@ -66,7 +67,8 @@ Manifest read_fields(const nlohmann::json& json) {
   for (const auto& [name, size] : json.at("log_sizes").items()) {
     manifest.log_sizes[inside(name)] = count(size);
   }
-  json.at("plugins").get_to(manifest.plugin_versions);
+  json.at("plugins").get_to(manifest.plugins.versions);
+  json.at("plugin_sha256").get_to(manifest.plugins.hashes);
   for (const auto& [name, file] : json.at("files").items()) {
     manifest.files[inside(name)] = {.bytes = count(file.at("bytes")),
                                     .crc = static_cast<std::uint32_t>(count(file.at("crc32c")))};
@@ -92,6 +94,7 @@ Checksum Checksum::of(std::string_view all) {
 std::string to_text(const Manifest& manifest) {
   const Position& position = manifest.position;
   Json json = {{"format_version", kCheckpointFormat},
+               {"trainer_version", trainer_version()},
                {"step", position.step},
                {"epochs_finished", position.epoch},
                {"samples_into_epoch", position.offset},
@@ -106,7 +109,8 @@ std::string to_text(const Manifest& manifest) {
                {"scores", manifest.scores},
                {"unlogged", manifest.unlogged},
                {"log_sizes", manifest.log_sizes},
-               {"plugins", manifest.plugin_versions},
+               {"plugins", manifest.plugins.versions},
+               {"plugin_sha256", manifest.plugins.hashes},
                {"files", Json::object()}};
   if (manifest.best) {
     json["best"] = {{"monitor", manifest.best->monitor},

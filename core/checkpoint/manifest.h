@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "core/base/error.h"
+#include "core/plugin/builds.h"
 
 namespace trainer::core {
 
@@ -61,7 +62,7 @@ struct Manifest {
   Totals unlogged;
   /// How long the run's logs were, by their paths in the run folder.
   std::map<std::string, std::int64_t> log_sizes;
-  std::map<std::string, std::string> plugin_versions;
+  PluginBuilds plugins;
   std::map<std::string, Checksum> files;
 };
 

@@ -26,4 +26,16 @@ std::string_view bytes_of(const at::Tensor& tensor);
 /// A contiguous copy on the CPU, which later training cannot change.
 at::Tensor frozen_copy(const at::Tensor& tensor);
 
+template <class Tensors>
+TensorMap frozen_copies(const Tensors& tensors) {
+  TensorMap copies;
+  for (const auto& [name, tensor] : tensors) {
+    copies[name] = frozen_copy(tensor);
+  }
+  return copies;
+}
+
+/// The names whose tensors are not the same bit for bit, or are in only one of the two.
+std::vector<std::string> differing_names(const TensorMap& first, const TensorMap& second);
+
 }  // namespace trainer::core

@@ -7,12 +7,17 @@
 #include <iostream>
 
 #include "core/base/error.h"
+#include "core/base/install.h"
 #include "core/base/text.h"
 #include "core/checkpoint/weights.h"
 #include "core/cli/launch.h"
+#include "core/cli/scaffold.h"
 #include "core/config/load.h"
 #include "core/config/resolve.h"
+#include "core/config/schema.h"
+#include "core/plugin/audit.h"
 #include "core/plugin/listing.h"
+#include "core/report/verdicts.h"
 
 namespace trainer::core {
 namespace {
@@ -23,8 +28,23 @@ void print(const std::string& text) {
   }
 }
 
-/// --list-plugins and --describe. A library that crashes while it loads is refused like any other,
-/// which is why the work is done in a process of its own.
+std::string inspection(const Options& options, Catalog& catalog) {
+  if (options.list_plugins) {
+    return options.json ? dump(listing_json(catalog), 2) + "\n" : listing_text(catalog);
+  }
+  if (options.schema) {
+    std::vector<const Definition*> components;
+    for (const Catalog::Entry& entry : catalog.list().components) {
+      components.push_back(entry.definition);
+    }
+    return dump(json_schema(components), 2) + "\n";
+  }
+  const Catalog::Entry entry = catalog.find(options.describe);
+  return options.json ? dump(component_json(entry), 2) + "\n" : component_text(entry);
+}
+
+/// --list-plugins, --schema and --describe. A library that crashes while it loads is refused like
+/// any other, which is why the work is done in a process of its own.
 int inspect_plugins(const Options& options) {
   std::vector<fs::path> folders(options.plugin_paths.begin(), options.plugin_paths.end());
   if (!options.configuration.empty()) {
@@ -34,12 +54,7 @@ int inspect_plugins(const Options& options) {
   Catalog catalog(folders);
   for (;;) {
     const JobResult result = run_job({.name_ranks = false}, [&](int /*rank*/) {
-      if (options.list_plugins) {
-        print(options.json ? dump(listing_json(catalog), 2) + "\n" : listing_text(catalog));
-      } else {
-        const Catalog::Entry entry = catalog.find(options.describe);
-        print(options.json ? dump(component_json(entry), 2) + "\n" : component_text(entry));
-      }
+      print(inspection(options, catalog));
       return kExitDone;
     });
     if (result.crashed_in.empty()) {
@@ -49,15 +64,54 @@ int inspect_plugins(const Options& options) {
   }
 }
 
+int check_plugin(const Options& options) {
+  const JobResult audit = run_job({.name_ranks = false}, [&](int /*rank*/) {
+    return audit_library(fs::absolute(options.check_plugin));
+  });
+  if (!audit.error.empty() || audit.exit_status > kExitSignalBase) {
+    return report(audit);
+  }
+  int status = audit.exit_status;
+  if (options.configuration.empty()) {
+    Verdicts::skip("config", "to check datasets, gradients and state too, add -C CONFIG");
+  } else {
+    status = std::max(status, launch(options));
+  }
+  print(fmt::format("{} {}\n", options.check_plugin,
+                    status == kExitDone ? "passed" : "did not pass"));
+  return status;
+}
+
+/// Becomes one of the scripts that came with this trainer.
+[[noreturn]] void become(const char* script, std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), {"bash", shipped("tools") / script});
+  std::vector<char*> pointers(arguments.size() + 1);
+  std::ranges::transform(arguments, pointers.begin(),
+                         [](std::string& word) { return word.data(); });
+  static_cast<void>(std::signal(SIGPIPE, SIG_DFL));
+  ::execvp(pointers.front(), pointers.data());
+  fail("cannot run bash: {}", last_system_error());
+}
+
 int dispatch(const Options& options) {
   if (options.help) {
     print(help_text());
   } else if (options.version) {
     const Stamp stamp = host_stamp();
-    print(fmt::format("trainer {} (SDK ABI {}, level {}; LibTorch {}; {})\n", TRAINER_VERSION,
+    print(fmt::format("trainer {} (SDK ABI {}, level {}; LibTorch {}; {})\n", trainer_version(),
                       stamp.sdk_abi, stamp.sdk_level, stamp.libtorch, stamp.stdlib));
-  } else if (options.list_plugins || !options.describe.empty()) {
+  } else if (options.list_plugins || options.schema || !options.describe.empty()) {
     return inspect_plugins(options);
+  } else if (!options.new_plugin.empty()) {
+    print(scaffold(options.new_plugin, options.kind, options.output));
+  } else if (!options.build_plugin.empty()) {
+    std::vector<std::string> arguments = {install_prefix(), options.build_plugin};
+    std::ranges::copy(options.cmake_arguments, std::back_inserter(arguments));
+    become("build-plugin", arguments);
+  } else if (!options.check_plugin.empty()) {
+    return check_plugin(options);
+  } else if (!options.get_data.empty()) {
+    become("get-data", {options.get_data});
   } else if (!options.export_from.empty()) {
     const auto count =
         static_cast<std::int64_t>(export_weights(options.export_from, options.output));

@@ -107,6 +107,11 @@ Task make_task(const Options& options) {
     task.predict_output = options.output;
     return task;
   }
+  if (!options.check_plugin.empty()) {
+    task.mode = Mode::kCheck;
+    task.checked_plugin = fs::absolute(options.check_plugin);
+    return task;
+  }
   RunFolder folder{options.output};
   if (!folder.exists() && options.resume) {
     folder = RunFolder::around(options.configuration);
@@ -139,7 +144,7 @@ Task make_task(const Options& options) {
 /// In a process of its own, since it runs plugins' code.
 JobResult check(const Task& task) {
   return run_job({.name_ranks = false}, [&](int /*rank*/) {
-    Catalog catalog(read_meta(task.config).plugin_path);
+    Catalog catalog = task.catalog();
     own_status().gpu_count = visible_gpus(task.resolve(catalog).settings.meta);
     return kExitDone;
   });
@@ -152,7 +157,7 @@ bool starts_mpi(const Task& task) {
 void place_ranks(Task& task, const Options& options, int gpus) {
   task.placement = place(options.placement, gpus, environment_variable);
   task.devices = options.placement.devices;
-  if (task.mode == Mode::kPredict) {
+  if (task.needs_one_rank()) {
     task.placement.world_size = task.placement.ranks = 1;
     return;
   }
@@ -180,7 +185,7 @@ JobResult run_ranks(const Task& task) {
                   .first_rank = placement.first_rank,
                   .has_remote_peers = !placement.has_all_ranks(),
                   .timeout = predicts ? std::nullopt : read_meta(task.config).timeout,
-                  .name_ranks = !predicts},
+                  .name_ranks = !task.needs_one_rank()},
                  [&](int rank) { return run_rank(task, rank, rendezvous); });
 }
 
@@ -222,7 +227,7 @@ int launch(const Options& options) {
     return report(checked);
   }
   place_ranks(task, options, checked.gpu_count);
-  if (task.mode == Mode::kPredict && !task.placement.has_rank_zero()) {
+  if (task.needs_one_rank() && !task.placement.has_rank_zero()) {
     return kExitDone;
   }
   // Not by torchrun's count of restarts: each node has its own, and a refused folder raises it too.

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "core/base/error.h"
+#include "core/base/install.h"
 #include "core/base/text.h"
 #include "core/config/paths.h"
 
@@ -53,7 +54,9 @@ void declare(CLI::App& app, Options& options) {
   auto* config = text("-C,--configuration", options.configuration);
   auto* output = text("-o,--output-dir,--output_dir", options.output);
   auto* preloaded = text("-P,--preloaded_model_path,--preloaded-model-path", options.preloaded);
-  app.add_flag("-R,--resume", options.resume)->excludes(preloaded);
+  auto* resume = app.add_flag("-R,--resume", options.resume)->excludes(preloaded);
+  auto* new_plugin = text("--new-plugin", options.new_plugin)->excludes(config, preloaded, resume);
+  text("--kind", options.kind)->needs(new_plugin);
   const std::vector<CLI::Option*> commands = {
       app.add_flag("--print-config", options.print_config)->needs(config),
       app.add_flag("--dry-run", options.dry_run)->needs(config),
@@ -62,6 +65,11 @@ void declare(CLI::App& app, Options& options) {
       text("--predict", options.predict)->needs(config, preloaded, output),
       app.add_flag("--list-plugins", options.list_plugins),
       text("--describe", options.describe),
+      app.add_flag("--schema", options.schema)->excludes(output),
+      new_plugin,
+      text("--build-plugin", options.build_plugin)->excludes(config, output),
+      text("--check-plugin", options.check_plugin)->excludes(output, resume),
+      text("--get-data", options.get_data)->excludes(config, output),
       text("--export", options.export_from)->excludes(config, preloaded)};
   for (std::size_t later = 0; later < commands.size(); ++later) {
     for (std::size_t earlier = 0; earlier < later; ++earlier) {
@@ -90,8 +98,9 @@ void declare(CLI::App& app, Options& options) {
 
 /// The shell leaves the ~ of --flag=~/path alone, and a folder called "~" is a trap.
 void expand_homes(Options& options) {
-  std::vector paths = {&options.configuration, &options.output, &options.preloaded,
-                       &options.predict, &options.export_from};
+  std::vector paths = {&options.configuration, &options.output,      &options.preloaded,
+                       &options.predict,       &options.export_from, &options.build_plugin,
+                       &options.check_plugin};
   for (std::string& folder : options.plugin_paths) {
     paths.push_back(&folder);
   }
@@ -102,6 +111,26 @@ void expand_homes(Options& options) {
   }
 }
 
+/// A bare name that is no file stands for a bundled recipe.
+void find_recipe(std::string& configuration) {
+  std::error_code ignored;
+  if (configuration.empty() || configuration.find_first_of("/.") != std::string::npos ||
+      fs::exists(configuration, ignored)) {
+    return;
+  }
+  const fs::path folder = shipped("configs/train");
+  std::vector<std::string> recipes;
+  for (const auto& entry : fs::directory_iterator(folder, ignored)) {
+    recipes.push_back(entry.path().stem());
+  }
+  std::ranges::sort(recipes);
+  if (std::ranges::count(recipes, configuration) == 0) {
+    fail("-C {}: there is no such file, and no such recipe{}", configuration,
+         suggest(configuration, recipes));
+  }
+  configuration = folder / (configuration + ".toml");
+}
+
 }  // namespace
 
 Options parse_options(int argc, const char* const* argv) {
@@ -109,15 +138,22 @@ Options parse_options(int argc, const char* const* argv) {
   CLI::App app;
   app.allow_extras();
   declare(app, options);
+  const auto* const end = argv + argc;
+  const auto* const dashes = std::find(argv, end, std::string_view("--"));
+  options.cmake_arguments.assign(dashes == end ? end : dashes + 1, end);
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(dashes - argv), argv);
   } catch (const CLI::ParseError& error) {
     fail("{}\nsee: trainer --help", error.what());
   }
   if (!app.remaining().empty()) {
     fail_unknown(app, app.remaining().front());
   }
-  if (options.json && !options.print_config && !options.list_plugins && options.describe.empty()) {
+  if (!options.cmake_arguments.empty() && options.build_plugin.empty()) {
+    fail_unknown(app, options.cmake_arguments.front());
+  }
+  if (options.json && !options.schema && !options.print_config && !options.list_plugins &&
+      options.describe.empty()) {
     fail("--json goes with --print-config, --list-plugins or --describe");
   }
   if (const PlacementFlags& flags = options.placement;
@@ -125,6 +161,7 @@ Options parse_options(int argc, const char* const* argv) {
     fail("-W: one machine can have 1 to {} ranks", kMaxLocalRanks);
   }
   expand_homes(options);
+  find_recipe(options.configuration);
   for (const std::string& folder : options.plugin_paths) {
     if (std::error_code ignored; !std::filesystem::is_directory(folder, ignored)) {
       fail("--plugin-path {} is not a folder; name the folder that holds the .so files", folder);
@@ -138,35 +175,35 @@ Options parse_options(int argc, const char* const* argv) {
 
 std::string help_text() {
   return R"(trainer: trains the components that a TOML config names, from plugins
+  trainer -C hello -W 2                         a bundled recipe, on two ranks
+  trainer -C my.toml -R --set trainer.train.epochs=10     resume, and go further
+  trainer --new-plugin acme && acme/build.sh && trainer -C acme/train.toml
 
-  trainer -C configs/train/fashion_mnist.toml -W 2     train on two ranks
-  trainer -C CONFIG -R --set trainer.train.epochs=10   resume, and train for longer
-  trainer -C CONFIG -P weights.pt -V                   score weights from Python
-
-  -C, --configuration FILE   the config
-  --set KEY=VALUE            override a key, with a TOML value or a bare string
-  -o, --output-dir DIR       the run folder (default: <meta.save_dir>/<config's name>)
-  -W, --world-size N         ranks in all (default: one for each GPU, else one)
-  --gpu N, --devices 2,3     the GPUs to use
-  -d, --distributed-backend  shm, gloo, nccl or mpi (default: the fastest that can serve)
-  --node-rank N --ranks-per-node 2,1 --dist-url tcp://HOST:PORT   across machines;
-                             under torchrun, srun or mpirun, none is needed
-  -R, --resume               go on from the run folder's newest whole checkpoint
-  --max-restarts N           resume by itself after a failure, up to N times
-  -P, --preloaded-model-path WEIGHTS   a checkpoint, .safetensors or torch.save file
-  --no-strict                with -P: load what fits, and list the rest
-  --plugin-path DIR          look for plugins here first
-  -v, --verbose              all ranks' messages, and backtraces
-
-in place of training
-  -V, --only-validation      score the validation set
-  --predict INPUT -o DIR     run the weights of -P on a file or a folder
-  --dry-run                  check all, try one batch of each dataset, keep nothing
-  --print-config [--json]    the merged config
-  --list-plugins [--json]    the components that are available
-  --describe PATH [--json]   one component's arguments
+training
+  -C, --configuration FILE  a config, or the name of a bundled recipe
+  --set KEY=VALUE           override a key, with a TOML value or a bare string
+  -o, --output-dir DIR      the run folder (default: runs/<the config's name>)
+  -R, --resume              go on; --max-restarts N does so after a failure
+  -P, --preloaded-model-path FILE   first weights; --no-strict loads what fits
+  -W, --world-size N        ranks in all; --devices 2,3 or --gpu 2 chooses GPUs
+  -d, --distributed-backend shm|gloo|nccl|mpi   (default: the fastest possible)
+  --node-rank N --ranks-per-node 2,1 --dist-url tcp://HOST:PORT  across machines
+  --plugin-path DIR         look for plugins here first
+  -v, --verbose             all ranks' messages, and backtraces
+with a config, in place of training
+  -V, --only-validation     score the validation set
+  --predict INPUT -o DIR    run the weights of -P on a file or a folder
+  --dry-run                 check all, try one batch, keep nothing
+  --print-config [--json]   the merged config
+plugins
+  --list-plugins [--json]   all components; --describe PATH: one's arguments
+  --new-plugin NAME [-o DIR] [--kind KIND]   write a project, by default a model
+  --build-plugin DIR [-- CMAKE ARGS]         what its build.sh runs
+  --check-plugin FILE -C CONFIG              find its faults before sharing it
+others
   --export CHECKPOINT -o FILE   weights for Python, as .safetensors or .pt
-  --version
+  --get-data NAME           fetch fashion-mnist, speech-demo or text-demo
+  --schema, --version       a JSON Schema for TOML editors; this build's facts
 )";
 }
 

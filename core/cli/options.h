@@ -25,6 +25,14 @@ struct Options {
   bool list_plugins = false;
   std::string describe;
   std::string export_from;
+  bool schema = false;
+  std::string new_plugin;
+  std::string kind = "model";
+  std::string build_plugin;
+  /// What follows "--", for --build-plugin.
+  std::vector<std::string> cmake_arguments;
+  std::string check_plugin;
+  std::string get_data;
   bool json = false;
   bool verbose = false;
   bool help = false;

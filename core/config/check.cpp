@@ -1,5 +1,7 @@
 #include "core/config/check.h"
 
+#include <set>
+
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/config/scalars.h"
@@ -92,9 +94,12 @@ class Checker {
 
  private:
   void report(const Origin& origin, const Place& place, const std::string& problem) {
-    errors.push_back(fmt::format("{}: {}", to_string(origin), problem));
+    std::string error = fmt::format("{}: {}", to_string(origin), problem);
     if (!place.component.empty()) {
-      errors.back() += "\nsee: trainer --describe " + place.component;
+      error += "\nsee: trainer --describe " + place.component;
+    }
+    if (reported_.insert(error).second) {
+      errors.push_back(std::move(error));
     }
   }
 
@@ -189,7 +194,7 @@ class Checker {
     } else {
       known.clear();
       for (const Field& field : table.children) {
-        if (!field.section) {
+        if (!field.section && std::ranges::count(known, field.name) == 0) {
           known.push_back(field.name);
         }
       }
@@ -264,9 +269,11 @@ class Checker {
 
   const FindComponent* find_component_;
   std::vector<std::string> unused_;
+  std::set<std::string> reported_;
 };
 
-/// Adds a table that a component declares outside its args to the schema of the whole config.
+}  // namespace
+
 void graft(Field& schema, const Field& section) {
   Field* table = &schema;
   for (const std::string& name : split(section.name, '.')) {
@@ -274,18 +281,21 @@ void graft(Field& schema, const Field& section) {
     table =
         found == table->children.end() ? &detail::add_field(*table, name, section.help) : &*found;
   }
-  for (const Field& field : section.children) {
+  for (Field field : section.children) {
     const Field* known = find_field(*table, field.name);
-    if (known == nullptr) {
-      table->children.push_back(field);
-    } else if (type_name(*known) != type_name(field) || known->optional != field.optional) {
+    if (known != nullptr &&
+        (type_name(*known) != type_name(field) || known->optional != field.optional)) {
       fail("{}.{} is declared both as {} and as {}, so those components cannot be used together",
            section.name, field.name, type_name(*known), type_name(field));
     }
+    if (known != nullptr && to_json(known->fallback) != to_json(field.fallback)) {
+      field.required = true;
+      field.help = "its components have different defaults for it";
+    }
+    // A key that is declared twice is checked twice, and so by the rules of both.
+    table->children.push_back(std::move(field));
   }
 }
-
-}  // namespace
 
 Checked check_config(const Value& config, Field schema, const FindComponent& find_component,
                      const std::vector<std::string>& unused) {

@@ -18,6 +18,10 @@ struct Checked {
   std::vector<std::string> errors;
 };
 
+/// Adds a table that a component declares outside its args to the schema of the whole config.
+/// Throws an Error if one of its keys is there with another type.
+void graft(Field& schema, const Field& section);
+
 /// Checks `config` against `schema`, and each component in it against its own declaration.
 /// Files named under the top-level tables in `unused` need not exist.
 Checked check_config(const Value& config, Field schema, const FindComponent& find_component,

@@ -57,7 +57,7 @@ fs::path locate_parent(const Value& name, const fs::path& child) {
   }
   fs::path parent;
   try {
-    parent = expand_path(name.text);
+    parent = expand_path(name.text, name.origin);
   } catch (const Error& error) {
     fail("{}: {}", to_string(name.origin), error.what());
   }

@@ -4,14 +4,25 @@
 #include <cstdlib>
 
 #include "core/base/error.h"
+#include "core/base/install.h"
 
 namespace trainer::core {
 namespace {
 
 constexpr int kMaxNestedDefaults = 16;
 
-std::string required_variable(const std::string& name) {
-  if (const auto value = environment_variable(name)) {
+using detail::Origin;
+
+std::optional<std::string> variable(const std::string& name, const Origin& origin) {
+  if (name == "THIS_DIR" && origin.line > 0) {
+    std::error_code ignored;
+    return fs::weakly_canonical(origin.source, ignored).parent_path().string();
+  }
+  return name == "TRAINER_CONFIGS" ? shipped("configs").string() : environment_variable(name);
+}
+
+std::string required_variable(const std::string& name, const Origin& origin) {
+  if (const auto value = variable(name, origin)) {
     return *value;
   }
   fail("the environment variable {0} is not set; set it, or write ${{{0}:-default}}", name);
@@ -40,25 +51,25 @@ std::size_t closing_brace(std::string_view text) {
   fail("a ${{ has no closing }}; write $$ for a plain $");
 }
 
-std::string expand(std::string_view path, int depth);
+std::string expand(std::string_view path, const Origin& origin, int depth);
 
-std::string expand_braces(std::string_view inside, int depth) {
+std::string expand_braces(std::string_view inside, const Origin& origin, int depth) {
   const std::string name(inside.substr(0, name_length(inside)));
   const std::string_view rest = inside.substr(name.size());
   if (name.empty() || (!rest.empty() && !rest.starts_with(":-")) || depth > kMaxNestedDefaults) {
     fail("cannot expand ${{{}}}; write ${{NAME}} or ${{NAME:-default}}", inside);
   }
   if (rest.empty()) {
-    return required_variable(name);
+    return required_variable(name, origin);
   }
-  const std::string value = environment_variable(name).value_or("");
-  return value.empty() ? expand(rest.substr(2), depth + 1) : value;
+  const std::string value = variable(name, origin).value_or("");
+  return value.empty() ? expand(rest.substr(2), origin, depth + 1) : value;
 }
 
-std::string expand(std::string_view path, int depth) {
+std::string expand(std::string_view path, const Origin& origin, int depth) {
   std::string result;
   if (path == "~" || path.starts_with("~/")) {
-    result = required_variable("HOME");
+    result = required_variable("HOME", origin);
     path.remove_prefix(1);
   } else if (path.starts_with('~')) {
     fail("~user is not supported; write that user's folder out, or ./~ for a plain ~");
@@ -67,10 +78,10 @@ std::string expand(std::string_view path, int depth) {
     std::size_t used = 1;
     if (path.starts_with("${")) {
       used = closing_brace(path) + 1;
-      result += expand_braces(path.substr(2, used - 3), depth);
+      result += expand_braces(path.substr(2, used - 3), origin, depth);
     } else if (path.front() == '$' && name_length(path.substr(1)) > 0) {
       used += name_length(path.substr(1));
-      result += required_variable(std::string(path.substr(1, used - 1)));
+      result += required_variable(std::string(path.substr(1, used - 1)), origin);
     } else {
       used = path.starts_with("$$") ? 2 : 1;
       result += path.front();
@@ -87,11 +98,11 @@ std::optional<std::string> environment_variable(const std::string& name) {
   return value == nullptr ? std::nullopt : std::optional<std::string>(value);
 }
 
-std::string expand_path(std::string_view path) {
+std::string expand_path(std::string_view path, const Origin& origin) {
   if (path.find('\0') != std::string_view::npos) {
     fail("a path cannot hold a zero byte");
   }
-  return expand(path, 0);
+  return expand(path, origin, 0);
 }
 
 }  // namespace trainer::core

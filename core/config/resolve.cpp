@@ -1,7 +1,5 @@
 #include "core/config/resolve.h"
 
-#include <array>
-
 #include "core/base/error.h"
 #include "core/base/text.h"
 
@@ -49,7 +47,7 @@ void expand_optimizer(Value& optimizer) {
       (optimizer.dropped_inherited && optimizer.items.empty() && optimizer.key != "optimizer")) {
     return;
   }
-  for (const char* key : {"lr", "beta1", "beta2"}) {
+  for (const char* key : kOptimizerShortForms) {
     if (const Value& args = table_in(optimizer, "args"); args.is_table()) {
       if (const auto value = take_short_form(optimizer, key, args.find(key))) {
         table_in(optimizer, "args").set(key, *value);
@@ -160,9 +158,8 @@ class CrossChecker {
         }
       }
     }
-    constexpr std::array kReserved = {"phase", "step", "epoch", "samples", "loss"};
     for (const std::string& name : names_of(settings_->metrics)) {
-      if (std::ranges::count(kReserved, name) > 0) {
+      if (is_host_name(name)) {
         report(
             "metrics." + name,
             fmt::format("metrics.jsonl has its own \"{}\"; give this metric another name", name));

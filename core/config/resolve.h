@@ -8,6 +8,9 @@
 
 namespace trainer::core {
 
+/// An optimizer's arguments that can stand beside its `args`.
+constexpr std::array kOptimizerShortForms = {"lr", "beta1", "beta2"};
+
 /// A config that has passed every check that needs no data.
 struct Config {
   /// With defaults filled in and paths made absolute: written out, it runs again as it is.

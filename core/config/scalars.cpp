@@ -61,7 +61,7 @@ Value check_string(const Field& field, const Value& given) {
 Value check_path(const Field& field, const Value& given, bool look_for_files) {
   Value value = check_string(field, given);
   try {
-    value.text = expand_path(value.text);
+    value.text = expand_path(value.text, value.origin);
   } catch (const Error& error) {
     if (!look_for_files) {
       return value;

@@ -1,5 +1,7 @@
 #include "core/config/settings.h"
 
+#include <array>
+
 #include "sdk/host/definition.h"
 
 namespace trainer {
@@ -119,6 +121,7 @@ void TrainerSlot::describe(Args<TrainerSlot>& args) {
 void Settings::describe(Args<Settings>& args) {
   using S = Settings;
   args.field("meta", &S::meta, "About the whole run.");
+  args.field("requires", &S::requirements, "Plugins' versions, as in acme = \">=1.2\".");
   args.field("train_dataset", &S::train_dataset, "Add [train_dataset], with a path and args.");
   args.field("validation_dataset", &S::validation_dataset, "The data to score on.");
   args.field("model", &S::model, "The model.");
@@ -137,6 +140,28 @@ void declare_settings(detail::Field& schema) {
   Settings defaults;
   defaults.validation_dataset.emplace().dataloader.shuffle = false;
   detail::Codec<Settings>::declare(schema, defaults);
+}
+
+bool is_host_name(std::string_view name) {
+  constexpr std::array kKeys = {
+      "phase", "step", "epoch", "samples", "loss", "samples_per_second", "data_wait_seconds"};
+  constexpr std::array kFamilies = {"lr", "grad_norm", "loss_scale", "host"};
+  return std::ranges::count(kKeys, name) > 0 ||
+         std::ranges::count(kFamilies, name.substr(0, name.find('/'))) > 0;
+}
+
+bool is_core_table(const std::string& section) {
+  const auto is_within = [&](const std::string& table) {
+    return (section + ".").starts_with(table + ".");
+  };
+  if (section.starts_with("trainer.")) {
+    return std::ranges::any_of(
+        std::array{"trainer.path", "trainer.args", "trainer.train", "trainer.validation"},
+        is_within);
+  }
+  detail::Field schema;
+  declare_settings(schema);
+  return std::ranges::any_of(schema.children, is_within, &detail::Field::name);
 }
 
 Settings read_settings(const Value& resolved) {

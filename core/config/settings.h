@@ -116,6 +116,7 @@ using SchedulerSlot = Slot<Kind::kScheduler>;
 /// A whole config. It points into the Value that it was read from.
 struct Settings {
   MetaSettings meta;
+  Named<std::optional<std::string>> requirements;
   AsComponent<DatasetSlot> train_dataset;
   std::optional<AsComponent<DatasetSlot>> validation_dataset;
   std::optional<AsComponent<ModelSlot>> model;
@@ -133,6 +134,12 @@ struct Settings {
 };
 
 void declare_settings(detail::Field& schema);
+
+/// Whether the core writes that key to metrics.jsonl. Those that it gains will be under "host/".
+bool is_host_name(std::string_view name);
+
+/// Whether a plugin's section would take a table of the core's. Only `[trainer]` is open to them.
+bool is_core_table(const std::string& section);
 
 /// `resolved` has passed the check against declare_settings. `[model]` and `[optimizer]` come back
 /// as the only entries of `models` and `optimizers`, named "model" and "optimizer".

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include "core/base/error.h"
-#include "core/base/file.h"
 
 namespace trainer::core::cpu {
 namespace {
@@ -12,12 +11,9 @@ void* load_sgemm() {
   // LibTorch exports some templates of its own, older oneDNN. Bound to those, ours would never make
   // its kernels, and would fall back to plain loops. So it is not linked, and prefers its own.
   constexpr int kMode = RTLD_LAZY | RTLD_LOCAL | RTLD_DEEPBIND;
-  const fs::path where_built = TRAINER_ONEDNN_FILE;
-  for (const fs::path& file : {where_built.filename(), where_built}) {
-    if (void* library = ::dlopen(file.c_str(), kMode)) {
-      if (void* function = ::dlsym(library, "dnnl_sgemm")) {
-        return function;
-      }
+  if (void* library = ::dlopen(TRAINER_ONEDNN_SONAME, kMode)) {
+    if (void* function = ::dlsym(library, "dnnl_sgemm")) {
+      return function;
     }
   }
   fail(

@@ -19,7 +19,8 @@ void change_tensors(Batch& batch, const Change& change) {
 
 Batch read_samples(const Source& source, std::span<const std::int64_t> indices,
                    std::span<Random> randoms) {
-  if (const auto* whole = dynamic_cast<const ServesBatches*>(source.dataset)) {
+  if (const auto* whole = dynamic_cast<const ServesBatches*>(source.dataset);
+      whole != nullptr && !source.by_sample) {
     return whole->get_batch(indices, randoms);
   }
   std::vector<Batch> samples;

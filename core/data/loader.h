@@ -36,6 +36,8 @@ struct Source {
   /// For SyncBatchNorm, in which every rank must take part, and LibTorch refuses a single row: a
   /// lone sample comes twice, and an empty share gets two rows that count for nothing.
   bool fills_rows = false;
+  /// Passes over the dataset's ServesBatches.
+  bool by_sample = false;
 
   /// The batch at `offset` of an epoch, on the CPU. Any thread may call it.
   MicroBatch read(std::int64_t epoch, std::int64_t offset) const;

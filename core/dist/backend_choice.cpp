@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/base/error.h"
+#include "core/base/install.h"
 
 namespace trainer::core {
 namespace {
@@ -30,8 +31,7 @@ std::string obstacle_to_nccl(const PlacementFlags& flags, const Placement& place
 }  // namespace
 
 fs::path backend_file(const std::string& name) {
-  return fs::canonical("/proc/self/exe").parent_path().parent_path() / "lib/trainer/backends" /
-         (name + ".so");
+  return install_prefix() / "lib/trainer/backends" / (name + ".so");
 }
 
 BackendChoice choose_backend(const PlacementFlags& flags, const Placement& placement,
@@ -47,7 +47,7 @@ BackendChoice choose_backend(const PlacementFlags& flags, const Placement& place
         placement.launcher != Launcher::kSlurm) {
       fail(
           "-d mpi takes its ranks from MPI's launcher\nstart it as: mpirun -n {} trainer -d mpi "
-          "...; tools/shell has an mpirun",
+          "...; tools/shell has an mpirun, and so has an install's bin",
           placement.world_size);
     }
   }

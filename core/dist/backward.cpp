@@ -29,16 +29,28 @@ struct ReachAll : torch::autograd::Function<ReachAll> {
 /// and the order of additions would differ between a resumed run and an unbroken one.
 class FixedReducer : public c10d::Reducer {
  public:
+  /// `added` is what LibTorch's constructor takes beyond that of 2.10.
+  template <class... Added>
   FixedReducer(const std::vector<at::Tensor>& parameters, std::vector<std::vector<size_t>> buckets,
-               const Group& group, std::int64_t bucket_bytes)
+               const Group& group, std::int64_t bucket_bytes, const Added&... added)
       : Reducer(parameters, std::move(buckets), group.process_group(),
                 std::vector<bool>(parameters.size(), false), bucket_bytes,
                 /*find_unused_parameters=*/false, /*gradient_as_bucket_view=*/true,
                 /*param_names=*/{}, bucket_bytes, /*skip_all_reduce_unused_params=*/false,
-                /*use_python_reducer=*/false) {
+                /*use_python_reducer=*/false, added...) {
     has_rebuilt_bucket_ = true;
   }
 };
+
+template <class Reducer = c10d::Reducer, class... Args>
+std::unique_ptr<FixedReducer> make_reducer(const Args&... args) {
+  if constexpr (requires { Reducer({}, {}, {}, {}, 0, false, false, {}, 0, false, false); }) {
+    return std::make_unique<FixedReducer>(args...);
+  } else {
+    return std::make_unique<FixedReducer>(args...,
+                                          /*bucket_bytes_cap_list=*/std::vector<std::int64_t>{});
+  }
+}
 
 class SumHook : public c10d::CommHookInterface {
  public:
@@ -97,7 +109,7 @@ class Backward::Reduction {
                      .requires_grad_()),
         inputs_(parameters) {
     inputs_.push_back(carrier_);
-    reducer_ = std::make_unique<FixedReducer>(
+    reducer_ = make_reducer(
         inputs_, assign_buckets(parameters, carrier_, static_cast<std::size_t>(bucket_bytes)),
         group, bucket_bytes);
     reducer_->register_comm_hook(

@@ -3,23 +3,21 @@
 #include <fmt/ranges.h>
 
 #include "core/base/error.h"
-#include "core/checkpoint/manifest.h"
 #include "core/config/compare.h"
 #include "core/config/parse.h"
-#include "core/plugin/catalog.h"
 
 namespace trainer::core {
 namespace {
 
-Json describe_plugins(const Catalog& catalog) {
-  Json plugins = Json::object();
-  for (const Library* library : catalog.loaded()) {
-    Checksum checksum;
-    checksum.add(MappedFile(library->file).bytes());
-    plugins[library->stamp.modules.front()] = {{"version", library->stamp.version},
-                                               {"crc", checksum.crc}};
+/// Throws on all ranks if any has found a difference.
+void settle(const std::vector<std::string>& differences, const Group& group) {
+  for (int rank = 0; const Json& found : group.exchange(differences)) {
+    if (!found.empty()) {
+      throw SharedError(fmt::format("rank {} was not started as rank 0 was\n{}", rank,
+                                    fmt::join(found.get<std::vector<std::string>>(), "\n")));
+    }
+    ++rank;
   }
-  return plugins;
 }
 
 std::string value_at(const Value& config, const std::string& key) {
@@ -29,11 +27,10 @@ std::string value_at(const Value& config, const std::string& key) {
 
 }  // namespace
 
-void agree(Task& task, const Config& config, const Catalog& catalog, const Group& group, Log& log) {
+void agree_on_task(Task& task, const Config& config, const Group& group, Log& log) {
   const Json own = {{"mode", task.mode},
                     {"resumes", task.resume_from.exists()},
-                    {"config", to_toml(*config.resolved)},
-                    {"plugins", describe_plugins(catalog)}};
+                    {"config", to_toml(*config.resolved)}};
   const Json first = group.exchange(group.is_main() ? own : Json()).front();
   if (task.mode == Mode::kTrain) {
     task.resume_from = first["resumes"] == true ? task.output : RunFolder{};
@@ -53,23 +50,22 @@ void agree(Task& task, const Config& config, const Catalog& catalog, const Group
     log.warn(fmt::format("paths differ from rank 0's, and must hold the same data: {}",
                          fmt::join(changes.allowed, "; ")));
   }
-  for (const auto& [module, plugin] : own["plugins"].items()) {
-    const Json other = first["plugins"].value(module, plugin);
-    if (other["version"] != plugin["version"]) {
-      differences.push_back(fmt::format("the plugin {} is {}, and on rank 0 {}", module,
-                                        dump(plugin["version"]), dump(other["version"])));
-    } else if (other != plugin) {
+  settle(differences, group);
+}
+
+void agree_on_plugins(const PluginBuilds& own, const Group& group, Log& log) {
+  const Json first = group.exchange(Json::array({own.versions, own.hashes})).front();
+  std::vector<std::string> differences;
+  for (const auto& [module, version] : own.versions) {
+    const std::string& hash = own.hashes.at(module);
+    if (const std::string theirs = first[0].value(module, version); theirs != version) {
+      differences.push_back(
+          fmt::format(R"(the plugin {} is "{}", and on rank 0 "{}")", module, version, theirs));
+    } else if (first[1].value(module, hash) != hash) {
       log.warn(fmt::format("the plugin {} has rank 0's version, and is another build", module));
     }
   }
-
-  for (int rank = 0; const Json& found : group.exchange(differences)) {
-    if (!found.empty()) {
-      throw SharedError(fmt::format("rank {} was not started as rank 0 was\n{}", rank,
-                                    fmt::join(found.get<std::vector<std::string>>(), "\n")));
-    }
-    ++rank;
-  }
+  settle(differences, group);
 }
 
 }  // namespace trainer::core

@@ -138,8 +138,8 @@ Part& Assembly::declare(const Value& config) {
 
 Part& Assembly::create(const Value& config, std::optional<NamedTensors> own_parameters) {
   Part& part = declare(config);
-  part.context =
-      std::make_unique<ComponentContext>(*run_, *this, part.label, std::move(own_parameters));
+  const auto place = std::prev(parts_.end());
+  part.context = std::make_unique<ComponentContext>(*run_, *this, part, std::move(own_parameters));
   const Context& context = part.context->handle();
   if (part.definition->prepare != nullptr) {
     own_status().preparing = true;
@@ -158,6 +158,8 @@ Part& Assembly::create(const Value& config, std::optional<NamedTensors> own_para
       subscriber->subscribe(events);
     }
   });
+  // After its nested components, so that it is destroyed before them.
+  parts_.splice(parts_.end(), parts_, place);
   ++own_status().ticks;
   return part;
 }
@@ -250,6 +252,7 @@ void Assembly::warn_of_unfrozen() {
 }
 
 void Assembly::fire(Event event) {
+  has_started_ = true;
   for (const Handler& handler : handlers_[event]) {
     guarded(handler.first->label, handler.second);
   }

@@ -35,6 +35,7 @@ class Assembly : private detail::LossHost {
 
   /// Runs the handlers of an event.
   void fire(Event event);
+  bool has_started() const { return has_started_; }
 
   /// Optimizers got their parameters at the start, so one that was frozen then is never trained.
   void warn_of_unfrozen();
@@ -72,6 +73,7 @@ class Assembly : private detail::LossHost {
   void make_updaters();
 
   Run* run_;
+  bool has_started_ = false;
   std::list<Part> parts_;
   std::set<std::string> known_trainable_;
   Labelled<Loss> loss_;

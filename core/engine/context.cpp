@@ -2,17 +2,18 @@
 
 namespace trainer::core {
 
-ComponentContext::ComponentContext(Run& run, Assembly& assembly, std::string label,
+ComponentContext::ComponentContext(Run& run, Assembly& assembly, const Part& part,
                                    std::optional<NamedTensors> own_parameters)
     : run_(&run),
       assembly_(&assembly),
-      label_(std::move(label)),
+      label_(part.label),
       own_parameters_(std::move(own_parameters)),
       facts_{.rank = run.group.rank(),
              .world_size = run.group.size(),
              .seed = run.seed(),
              .device = run.runtime.device,
-             .run_folder = run.task.output.root} {}
+             .run_folder = run.task.output.root,
+             .table = part.location} {}
 
 void ComponentContext::info(std::string_view message) {
   run_->log.info(fmt::format("{}: {}", label_, message));
@@ -29,6 +30,13 @@ Component& ComponentContext::create(const Value& config) {
   return *assembly_->create(config, own_parameters_).component;
 }
 
+Progress ComponentContext::progress() const {
+  if (!assembly_->has_started()) {
+    throw std::logic_error("the progress is not known before the run starts; ask in Event::kStart");
+  }
+  return run_->progress();
+}
+
 std::optional<double> ComponentContext::monitored_score() const {
   const auto found = run_->scores.find(run_->monitor());
   return found == run_->scores.end() ? std::nullopt : std::optional(found->second);
@@ -39,6 +47,7 @@ void ComponentContext::request_stop(std::string_view reason) {
 }
 
 void ComponentContext::log_scalar(std::string_view name, double value) {
+  refuse_host_name(name);
   (run_->is_scoring ? run_->scoring : run_->unlogged).add(std::string(name), value, 1);
 }
 

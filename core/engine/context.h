@@ -10,7 +10,7 @@ namespace trainer::core {
 /// What stands behind one component's trainer::Context.
 class ComponentContext : public detail::ContextHost {
  public:
-  ComponentContext(Run& run, Assembly& assembly, std::string label,
+  ComponentContext(Run& run, Assembly& assembly, const Part& part,
                    std::optional<NamedTensors> own_parameters);
 
   /// It lives as long as the component, which may keep a reference to it.
@@ -35,7 +35,7 @@ class ComponentContext : public detail::ContextHost {
   NamedTensors weights() override { return assembly_->models.weights(); }
   Component& create(const Value& config) override;
 
-  Progress progress() const override { return run_->progress(); }
+  Progress progress() const override;
   bool has_validation() const override { return run_->settings().validation_dataset.has_value(); }
   const Scores& scores() const override { return run_->scores; }
   std::optional<double> monitored_score() const override;

@@ -6,7 +6,7 @@
 namespace trainer::core {
 namespace {
 
-class Scorer : public detail::EvalStepHost {
+class Scorer : public detail::EvalStepHost, private detail::SumsHost {
  public:
   Scorer(const Assembly& assembly, SumTable& sums, Exhibits& exhibits)
       : assembly_(&assembly),
@@ -37,7 +37,7 @@ class Scorer : public detail::EvalStepHost {
   }
 
   const Batch& batch() const override { return part_->batch; }
-  detail::SumsHost& sums() override { return *sums_; }
+  detail::SumsHost& sums() override { return *this; }
   void add_sample(std::string_view name, const Scores& scores) override {
     exhibits_->add_sample(name, scores);
   }
@@ -56,6 +56,11 @@ class Scorer : public detail::EvalStepHost {
   }
 
  private:
+  void add(std::string_view name, const at::Tensor& total, const at::Tensor& count) override {
+    refuse_host_name(name);
+    sums_->add(name, total, count);
+  }
+
   const Assembly* assembly_;
   const MicroBatch* part_ = nullptr;
   SumTable* sums_;

@@ -150,6 +150,7 @@ int predict(Run& run, Assembly& assembly) {
   const DatasetSlot& slot =
       settings.validation_dataset ? *settings.validation_dataset : settings.train_dataset;
   const Part& reader = assembly.declare(*slot.config);
+  assembly.fire(Event::kStart);
   const Evaluating evaluating(assembly.models);
 
   std::int64_t done = 0;
@@ -170,6 +171,7 @@ int predict(Run& run, Assembly& assembly) {
       failures.push_back(fmt::format("{}: {}", input.string(), error.what()));
     }
   }
+  assembly.fire(Event::kEnd);
   if (done > 0) {
     run.log.info(fmt::format(
         "wrote the results for {} to {}{}", counted(done, "file"), run.task.predict_output.string(),

@@ -5,6 +5,7 @@
 #include "core/checkpoint/store.h"
 #include "core/dist/threads.h"
 #include "core/engine/agreement.h"
+#include "core/engine/checkup.h"
 #include "core/engine/evaluate.h"
 #include "core/engine/loop.h"
 #include "core/engine/predict.h"
@@ -36,6 +37,13 @@ void open_records(Run& run, const std::optional<Checkpoint>& resumed) {
     return;
   }
   run.log.info("run folder: " + folder.root.string());
+  // summary.json has only the latest builds, and the log has those of every start.
+  for (const Library& library : run.catalog.libraries()) {
+    if (library.refusal.empty() && !library.sha256.empty()) {
+      run.log.debug(fmt::format("plugin {}, version {}, sha256 {}", library.file.string(),
+                                library.stamp.version, library.sha256));
+    }
+  }
   // Its config is what makes a folder one that -R can train in.
   if (run.task.trains()) {
     replace_file(folder.config(), to_toml(*run.config.resolved));
@@ -81,10 +89,7 @@ int validate_only(Run& run, Assembly& assembly) {
   run.log.info("validation: " + evaluation->to_string() + evaluation->details());
   if (run.history) {
     run.history->add({.phase = "validation", .samples = evaluation->samples}, evaluation->scores);
-    run.task.output.update_summary({{"status", "completed"},
-                                    {"steps", 0},
-                                    {"scores", evaluation->scores},
-                                    {"plugins", run.plugin_versions()}});
+    run.update_summary({{"status", "completed"}, {"steps", 0}, {"scores", evaluation->scores}});
   }
   return kExitDone;
 }
@@ -99,7 +104,7 @@ Seat seat_of(const Task& task, const Group& group) {
 
 int work(Task task, const Group& group, Log& log) {
   const TorchWarnings torch_warnings(log);
-  Catalog catalog(read_meta(task.config).plugin_path);
+  Catalog catalog = task.catalog();
   const Config config = task.resolve(catalog);
   for (const auto& warnings : {catalog.warnings(), config.warnings}) {
     for (const std::string& warning : warnings) {
@@ -107,14 +112,18 @@ int work(Task task, const Group& group, Log& log) {
     }
   }
   if (!task.placement.has_all_ranks()) {
-    agree(task, config, catalog, group, log);
+    agree_on_task(task, config, group, log);
   }
+  agree_on_plugins(catalog.builds(), group, log);
   Run run{.task = task,
           .catalog = catalog,
           .config = config,
           .group = group,
           .log = log,
           .runtime = configure_runtime(config.settings.meta, seat_of(task, group), log)};
+  if (task.mode == Mode::kCheck) {
+    return check_up(run);
+  }
   Assembly assembly(run);
   const std::optional<Checkpoint> resumed = restore(run, assembly);
   if (task.mode == Mode::kPredict) {

@@ -108,14 +108,13 @@ void Reporter::write_summary(std::string_view status) const {
       {"best_step", best ? Json(best->step) : Json()},
       {"scores", run_->scores},
       {"world_size", run_->group.size()},
-      {"plugins", run_->plugin_versions()},
       {"stop_reason", position.stop_reason.empty() ? Json() : Json(position.stop_reason)},
       {"error", nullptr}};
   // A resumed run with nothing left to do keeps the rate that it had.
   if (since_start_.steps > 0) {
     summary["samples_per_second"] = since_start_.samples_per_second();
   }
-  run_->task.output.update_summary(summary);
+  run_->update_summary(std::move(summary));
 }
 
 void Reporter::conclude(std::string_view outcome) const {

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 #include <fnmatch.h>
 
-#include "core/base/guard.h"
 #include "core/base/text.h"
 #include "core/checkpoint/match.h"
 #include "core/checkpoint/store.h"
@@ -11,6 +10,7 @@
 #include "core/config/compare.h"
 #include "core/config/parse.h"
 #include "core/engine/state_files.h"
+#include "core/engine/states.h"
 
 namespace trainer::core {
 namespace {
@@ -85,6 +85,17 @@ std::optional<Checkpoint> choose_checkpoint(Run& run) {
   return Checkpoint(folder);
 }
 
+void compare_builds(PluginBuilds saved, const PluginBuilds& current,
+                    std::vector<std::string>& changes) {
+  for (const auto& [module, hash] : current.hashes) {
+    if (saved.versions.contains(module) && saved.hashes[module] != hash) {
+      changes.push_back(fmt::format(
+          "the plugin {} was {} (sha256 {:.12}), and is now {} (sha256 {:.12})", module,
+          saved.versions[module], saved.hashes[module], current.versions.at(module), hash));
+    }
+  }
+}
+
 /// Refuses the changes that make it another run, and reports the rest.
 ConfigChanges check_fit(Run& run, const Assembly& assembly, const Checkpoint& checkpoint) {
   const Manifest& manifest = checkpoint.manifest();
@@ -109,13 +120,7 @@ ConfigChanges check_fit(Run& run, const Assembly& assembly, const Checkpoint& ch
     changes.allowed.push_back(
         fmt::format("the ranks ran {}, and now run {}", manifest.runtime, run.runtime.to_string()));
   }
-  for (const auto& [module, version] : run.plugin_versions()) {
-    const auto before = manifest.plugin_versions.find(module);
-    if (before != manifest.plugin_versions.end() && before->second != version) {
-      changes.allowed.push_back(
-          fmt::format("the plugin {} was {}, and is now {}", module, before->second, version));
-    }
-  }
+  compare_builds(manifest.plugins, run.catalog.builds(), changes.allowed);
   for (const std::string& change : changes.allowed) {
     run.log.warn_once("changed since the checkpoint: " + change);
   }
@@ -138,26 +143,11 @@ void load_states(Run& run, Assembly& assembly, const Checkpoint& checkpoint) {
   if (const std::string file = state_file(kBuffersLocation, rank); checkpoint.has(file)) {
     load_exactly(assembly.models.buffers(), checkpoint, file);
   }
-  for (const Part& part : assembly.parts()) {
-    auto* stateful = dynamic_cast<Stateful*>(part.component.get());
-    if (stateful == nullptr) {
-      continue;
-    }
+  restore_states(assembly, run.log, [&](const std::string& location) {
     const std::string file =
-        state_file(part.location, checkpoint.has(state_file(part.location, rank)) ? rank : 0);
-    if (!checkpoint.has(file)) {
-      run.log.warn_once(part.label + " is not in the checkpoint, so it starts afresh");
-      continue;
-    }
-    detail::StateData data{checkpoint.tensors(file)};
-    guarded(part.label, [&] { stateful->load_state(State(data)); });
-  }
-  for (Updater& updater : assembly.updaters) {
-    const std::string file = state_file(loss_scale_location(updater.name()), 0);
-    if (auto& scale = updater.loss_scale(); scale && checkpoint.has(file)) {
-      scale->load(checkpoint.tensors(file));
-    }
-  }
+        state_file(location, checkpoint.has(state_file(location, rank)) ? rank : 0);
+    return checkpoint.has(file) ? std::optional(checkpoint.tensors(file)) : std::nullopt;
+  });
 }
 
 void resume(Run& run, Assembly& assembly, const Checkpoint& checkpoint) {

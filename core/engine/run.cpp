@@ -1,5 +1,6 @@
 #include "core/engine/run.h"
 
+#include "core/base/install.h"
 #include "core/base/text.h"
 
 namespace trainer::core {
@@ -25,12 +26,12 @@ std::string Run::missing_monitor() const {
                      suggest(monitor(), names));
 }
 
-std::map<std::string, std::string> Run::plugin_versions() const {
-  std::map<std::string, std::string> versions;
-  for (const Library* library : catalog.loaded()) {
-    versions[library->stamp.modules.front()] = library->stamp.version;
-  }
-  return versions;
+void Run::update_summary(Json changes) const {
+  const PluginBuilds builds = catalog.builds();
+  changes["trainer_version"] = trainer_version();
+  changes["plugins"] = builds.versions;
+  changes["plugin_sha256"] = builds.hashes;
+  task.output.update_summary(changes);
 }
 
 }  // namespace trainer::core

@@ -10,6 +10,7 @@
 #include "core/engine/task.h"
 #include "core/plugin/catalog.h"
 #include "core/report/history.h"
+#include "sdk/host/progress.h"
 
 namespace trainer::core {
 
@@ -25,7 +26,7 @@ struct Run {
   Position position = {};
   std::int64_t total_steps = 0;
   std::int64_t steps_per_epoch = 0;
-  /// See trainer::Progress.
+  /// See detail::ProgressFacts.
   std::int64_t planned_steps = 0;
   /// Of the latest validation.
   Scores scores = {};
@@ -46,7 +47,11 @@ struct Run {
   const Settings& settings() const { return config.settings; }
   std::uint64_t seed() const { return static_cast<std::uint64_t>(settings().meta.seed); }
   Progress progress() const {
-    return {position.step, position.epoch, total_steps, steps_per_epoch, planned_steps};
+    return Progress({.step = position.step,
+                     .epoch = position.epoch,
+                     .total_steps = total_steps,
+                     .steps_per_epoch = steps_per_epoch,
+                     .planned_steps = planned_steps});
   }
   /// Seeding from the position leaves no generator's state to save.
   void reseed(Stream stream) const {
@@ -65,8 +70,8 @@ struct Run {
   bool needs_monitor() const { return settings().trainer.validation.monitor || higher_is_better(); }
   /// The words for that mistake.
   std::string missing_monitor() const;
-  /// The version of each module that the run uses.
-  std::map<std::string, std::string> plugin_versions() const;
+  /// Writes `changes` to summary.json, with the builds that the run uses.
+  void update_summary(Json changes) const;
 };
 
 }  // namespace trainer::core

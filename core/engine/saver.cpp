@@ -14,15 +14,6 @@ namespace {
 
 bool is_finite(const at::Tensor& tensor) { return tensor.isfinite().all().item<bool>(); }
 
-template <class Tensors>
-TensorMap frozen(const Tensors& tensors) {
-  TensorMap copies;
-  for (const auto& [name, tensor] : tensors) {
-    copies[name] = frozen_copy(tensor);
-  }
-  return copies;
-}
-
 }  // namespace
 
 Saver::Saver(Run& run, Assembly& assembly) : run_(&run), assembly_(&assembly) {
@@ -33,26 +24,7 @@ Saver::Saver(Run& run, Assembly& assembly) : run_(&run), assembly_(&assembly) {
   }
 }
 
-std::map<std::string, TensorMap> Saver::own_states() const {
-  std::map<std::string, TensorMap> states;
-  for (const Part& part : assembly_->parts()) {
-    if (const auto* stateful = dynamic_cast<const Stateful*>(part.component.get())) {
-      detail::StateData data;
-      State state(data);
-      guarded(part.label, [&] { stateful->save_state(state); });
-      states[part.location] = std::move(data.tensors);
-    }
-  }
-  for (Updater& updater : assembly_->updaters) {
-    if (const auto& scale = updater.loss_scale()) {
-      states[loss_scale_location(updater.name())] = scale->state();
-    }
-  }
-  return states;
-}
-
-void Saver::gather_differing(const std::map<std::string, TensorMap>& states,
-                             Snapshot& snapshot) const {
+void Saver::gather_differing(const States& states, Snapshot& snapshot) const {
   const Group& group = run_->group;
   Json checksums = Json::object();
   for (const auto& [location, tensors] : states) {
@@ -86,7 +58,7 @@ void Saver::save() {
   wait();
   assembly_->fire(Event::kCheckpoint);
   Snapshot snapshot;
-  const std::map<std::string, TensorMap> states = own_states();
+  const States states = capture_states(*assembly_);
   if (run_->group.size() > 1) {
     auto with_buffers = states;
     const NamedTensors buffers = assembly_->models.buffers();
@@ -105,12 +77,12 @@ void Saver::save() {
                        .scores = run_->scores,
                        .unlogged = std::move(unlogged),
                        .log_sizes = run_->history->sizes(),
-                       .plugin_versions = run_->plugin_versions(),
+                       .plugins = run_->catalog.builds(),
                        .files = {}};
   snapshot.plain_files[kConfigFile] = to_toml(*run_->config.resolved);
-  snapshot.tensor_files[kWeightsFile] = frozen(assembly_->models.weights());
+  snapshot.tensor_files[kWeightsFile] = frozen_copies(assembly_->models.weights());
   for (const auto& [location, tensors] : states) {
-    snapshot.tensor_files[state_file(location, 0)] = frozen(tensors);
+    snapshot.tensor_files[state_file(location, 0)] = frozen_copies(tensors);
   }
   own_status().saving = true;
   writing_ = std::async(std::launch::async, [this, kept = std::move(snapshot)]() mutable {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/checkpoint/checkpoint.h"
-#include "core/engine/assembly.h"
+#include "core/engine/states.h"
 
 namespace trainer::core {
 
@@ -22,8 +22,7 @@ class Saver {
   void wait();
 
  private:
-  std::map<std::string, TensorMap> own_states() const;
-  void gather_differing(const std::map<std::string, TensorMap>& states, Snapshot& snapshot) const;
+  void gather_differing(const States& states, Snapshot& snapshot) const;
   void write(const Snapshot& snapshot) const;
 
   Run* run_;

@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include "core/config/settings.h"
+
 namespace trainer::core {
 namespace {
 
@@ -64,6 +66,13 @@ Totals SumTable::merged(const Group& group) const {
     all.add(totals.get<Totals>());
   }
   return all.on_host_;
+}
+
+void refuse_host_name(std::string_view name) {
+  if (is_host_name(name)) {
+    throw std::invalid_argument(
+        fmt::format("metrics.jsonl has its own \"{}\"; give this number another name", name));
+  }
 }
 
 Scores means_of(const Totals& totals) {

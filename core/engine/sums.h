@@ -27,6 +27,9 @@ class SumTable : public detail::SumsHost {
   std::map<std::string, std::pair<at::Tensor, at::Tensor>> on_device_;
 };
 
+/// Throws if a plugin's number would be mixed up with one that the host writes to metrics.jsonl.
+void refuse_host_name(std::string_view name);
+
 /// total / count for each sum that counted anything.
 Scores means_of(const Totals& totals);
 

@@ -12,7 +12,7 @@ namespace trainer::core {
 
 class Catalog;
 
-enum class Mode : std::uint8_t { kTrain, kDryRun, kValidate, kPredict };
+enum class Mode : std::uint8_t { kTrain, kDryRun, kValidate, kPredict, kCheck };
 
 /// What the command line asks of the ranks.
 struct Task {
@@ -25,13 +25,17 @@ struct Task {
   RunFolder resume_from;
   fs::path predict_input;
   fs::path predict_output;
+  /// The file of --check-plugin.
+  fs::path checked_plugin;
   Placement placement;
   std::string backend;
   /// The GPUs to choose from; empty for all.
   std::vector<int> devices;
   bool verbose = false;
 
-  bool trains() const { return mode == Mode::kTrain || mode == Mode::kDryRun; }
+  bool trains() const { return mode != Mode::kValidate && mode != Mode::kPredict; }
+  bool needs_one_rank() const { return mode == Mode::kPredict || mode == Mode::kCheck; }
+  Catalog catalog() const;
   /// Checks the config against the plugins. Data that this task does not read need not exist.
   Config resolve(Catalog& catalog) const;
 };

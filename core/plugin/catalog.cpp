@@ -18,13 +18,9 @@ std::string module_of(const std::string& path) {
   return dot == std::string::npos ? "" : path.substr(0, dot);
 }
 
-bool serves(const Library& library, const std::string& module) {
-  return std::ranges::count(library.stamp.modules, module) > 0;
-}
-
 /// A file without a readable stamp can only be guessed at by its name.
 bool was_meant_for(const Library& library, const std::string& module) {
-  return serves(library, module) || library.file.stem() == module ||
+  return library.serves(module) || library.file.stem() == module ||
          library.file.stem() == "lib" + module;
 }
 
@@ -32,10 +28,10 @@ bool was_meant_for(const Library& library, const std::string& module) {
 
 Stamp host_stamp() { return parse_stamp(TRAINER_DETAIL_BUILD_FACTS); }
 
-Catalog::Catalog(const std::vector<fs::path>& requested)
+Catalog::Catalog(const std::vector<fs::path>& requested, const fs::path& first)
     : requested_(requested),
       folders_(plugin_folders(requested)),
-      libraries_(find_libraries(folders_, host_stamp())) {}
+      libraries_(find_libraries(first, folders_, host_stamp())) {}
 
 void Catalog::refuse(const fs::path& file, const std::string& reason) {
   for (Library& library : libraries_) {
@@ -58,9 +54,9 @@ bool Catalog::load(Library& library) {
   return library.refusal.empty();
 }
 
-Library* Catalog::provider(const std::string& module) {
+const Library* Catalog::provider(const std::string& module) {
   const auto usable = [&](const Library& library) {
-    return library.refusal.empty() && serves(library, module);
+    return library.refusal.empty() && library.serves(module);
   };
   for (Library& library : libraries_) {
     if (!usable(library)) {
@@ -78,6 +74,14 @@ Library* Catalog::provider(const std::string& module) {
     }
   }
   return nullptr;
+}
+
+const std::list<Definition>& Catalog::components_of_first() {
+  Library& library = libraries_.front();
+  if (!load(library)) {
+    fail("{} is refused: {}", library.file.string(), library.refusal);
+  }
+  return loaded_.at(&library).all;
 }
 
 Catalog::Entry Catalog::find(const std::string& path, std::optional<Kind> kind) {
@@ -125,16 +129,24 @@ void Catalog::fail_unknown(const std::string& path, std::optional<Kind> kind) {
     message += fmt::format("; did you mean \"{}\"?", *near);
   }
   if (!module_known && !module.empty()) {
-    message += fmt::format(
-        "\nno plugin provides the module \"{}\"; add its folder with --plugin-path", module);
-    for (const fs::path& folder : folders_) {
-      message += "\nsearched " + describe_folder(folder);
-    }
-    for (const Library& library : listing.refused) {
+    message += "\n" + explain_absence(module);
+  }
+  fail("{}\nsee: trainer --list-plugins", message);
+}
+
+std::string Catalog::explain_absence(const std::string& module) const {
+  std::string message = fmt::format(
+      "no plugin provides the module \"{}\"; build it, or add its folder with --plugin-path",
+      module);
+  for (const fs::path& folder : folders_) {
+    message += "\nsearched " + describe_folder(folder);
+  }
+  for (const Library& library : libraries_) {
+    if (!library.refusal.empty()) {
       message += fmt::format("\nrefused {}: {}", library.file.string(), library.refusal);
     }
   }
-  fail("{}\nsee: trainer --list-plugins", message);
+  return message;
 }
 
 Catalog::Listing Catalog::list() {
@@ -152,7 +164,7 @@ Catalog::Listing Catalog::list() {
       conflict = error.what();
     }
     for (const Library& library : libraries_) {
-      if (!library.refusal.empty() || !serves(library, module) || &library == winner) {
+      if (!library.refusal.empty() || !library.serves(module) || &library == winner) {
         continue;
       }
       if (winner == nullptr) {
@@ -184,6 +196,15 @@ std::vector<const Library*> Catalog::loaded() const {
     libraries.push_back(entry.first);
   }
   return libraries;
+}
+
+PluginBuilds Catalog::builds() const {
+  PluginBuilds builds;
+  for (const Library* library : loaded()) {
+    builds.versions[library->stamp.modules.front()] = library->stamp.version;
+    builds.hashes[library->stamp.modules.front()] = library->sha256;
+  }
+  return builds;
 }
 
 std::vector<std::string> Catalog::warnings() const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/config/fields.h"
+#include "core/plugin/builds.h"
 #include "core/plugin/search.h"
 
 namespace trainer::core {
@@ -31,11 +32,18 @@ class Catalog {
     std::vector<Shadowed> shadowed;
   };
 
-  /// `requested` folders are searched before the standard ones.
-  explicit Catalog(const std::vector<fs::path>& requested);
+  /// `requested` folders are searched before the standard ones, and the file `first` before all.
+  explicit Catalog(const std::vector<fs::path>& requested, const fs::path& first = {});
+
+  /// Loads the library that serves a module. Null if there is none, and then see explain_absence.
+  const Library* provider(const std::string& module);
+  std::string explain_absence(const std::string& module) const;
 
   /// Throws an Error that says why `path` is not there, or not of that kind.
   Entry find(const std::string& path, std::optional<Kind> kind = std::nullopt);
+
+  /// Loads the constructor's file `first`.
+  const std::list<Definition>& components_of_first();
 
   /// Sets a library aside for a reason found elsewhere. While one loads, the Activity is its file.
   void refuse(const fs::path& file, const std::string& reason);
@@ -43,16 +51,17 @@ class Catalog {
   /// Loads every library that can be loaded.
   Listing list();
 
-  /// The libraries that have been loaded.
-  std::vector<const Library*> loaded() const;
+  /// Of the libraries that have been loaded.
+  PluginBuilds builds() const;
 
   /// Requested folders that are absent, and refused libraries that a later one stands in for.
   std::vector<std::string> warnings() const;
 
   const std::vector<fs::path>& folders() const { return folders_; }
+  const std::vector<Library>& libraries() const { return libraries_; }
 
  private:
-  Library* provider(const std::string& module);
+  std::vector<const Library*> loaded() const;
   bool load(Library& library);
   [[noreturn]] void fail_unknown(const std::string& path, std::optional<Kind> kind);
 

@@ -147,9 +147,13 @@ std::string component_text(const Catalog::Entry& entry) {
 }
 
 Json component_json(const Catalog::Entry& entry) {
-  return {{"path", entry.definition->path},          {"kind", to_string(entry.definition->kind)},
-          {"summary", entry.definition->summary},    {"version", entry.library->stamp.version},
-          {"library", entry.library->file.string()}, {"args", fields_json(entry.definition->args)}};
+  return {{"path", entry.definition->path},
+          {"kind", to_string(entry.definition->kind)},
+          {"summary", entry.definition->summary},
+          {"version", entry.library->stamp.version},
+          {"library", entry.library->file.string()},
+          {"sha256", entry.library->sha256},
+          {"args", fields_json(entry.definition->args)}};
 }
 
 }  // namespace trainer::core

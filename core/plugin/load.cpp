@@ -3,14 +3,22 @@
 #include <dlfcn.h>
 
 #include <boost/dll/shared_library.hpp>
+#include <boost/hash2/sha2.hpp>
 
 #include "core/base/error.h"
+#include "core/config/settings.h"
 
 namespace trainer::core {
 namespace {
 
 using EntryPoint = void(Registry&);
-constexpr const char* kEntryPoint = "trainer_register_plugin";
+
+std::string sha256_of(const fs::path& file) {
+  const MappedFile mapped(file);
+  boost::hash2::sha2_256 hash;
+  hash.update(mapped.bytes().data(), mapped.bytes().size());
+  return to_string(hash.result());
+}
 
 EntryPoint* open_entry_point(const fs::path& file) {
   namespace dll = boost::dll;
@@ -22,7 +30,10 @@ EntryPoint* open_entry_point(const fs::path& file) {
   const dll::shared_library library(file, mode, problem);
   if (problem) {
     const char* reason = ::dlerror();
-    fail("it cannot be loaded: {}", reason == nullptr ? problem.message() : reason);
+    const std::string text = reason == nullptr ? problem.message() : reason;
+    const bool lacks_library = text.find("cannot open shared object") != std::string::npos;
+    fail("it cannot be loaded: {}{}", text,
+         lacks_library ? "; a library that it needs can lie beside it" : "");
   }
   if (!library.has(kEntryPoint)) {
     fail("it does not export {}; link it with trainer_add_plugin()", kEntryPoint);
@@ -36,10 +47,28 @@ bool has_inner_section(const detail::Field& field) {
   });
 }
 
+void check_sections(const detail::Definition& definition) {
+  for (const detail::Field& field : definition.args.children) {
+    if (has_inner_section(field)) {
+      fail("{} declares a section inside a nested table; declare it in the outermost options",
+           definition.path);
+    }
+    if (field.section && (field.name.empty() || is_core_table(field.name))) {
+      fail("{} declares the section [{}], which belongs to the core; give it another name",
+           definition.path, field.name);
+    }
+  }
+}
+
 }  // namespace
 
-detail::Definitions load_library(const Library& library) {
+detail::Definitions load_library(Library& library) {
+  library.sha256 = sha256_of(library.file);
   EntryPoint* entry_point = open_entry_point(library.file);
+  // The stamp, the hash and the code must all be of one file.
+  if (inode_of(library.file) != library.inode) {
+    fail("it was replaced while it was being loaded; try again");
+  }
   detail::Definitions definitions{.first_module = library.stamp.modules.front(), .all = {}};
   Registry registry(definitions);
   try {
@@ -51,12 +80,9 @@ detail::Definitions load_library(const Library& library) {
     fail("it failed to register its components");
   }
   for (const detail::Definition& definition : definitions.all) {
-    if (std::ranges::any_of(definition.args.children, has_inner_section)) {
-      fail("{} declares a section inside a nested table; declare it in the outermost options",
-           definition.path);
-    }
+    check_sections(definition);
     const std::string module = definition.path.substr(0, definition.path.rfind('.'));
-    if (std::ranges::count(library.stamp.modules, module) == 0) {
+    if (!library.serves(module)) {
       fail("it registers {}, but its TRAINER_PLUGIN does not list the module \"{}\"",
            definition.path, module);
     }

@@ -5,8 +5,10 @@
 
 namespace trainer::core {
 
-/// Loads a library whose stamp has been accepted, for the rest of the process's life, and runs its
-/// entry point. Throws an Error with the reason if either fails.
-detail::Definitions load_library(const Library& library);
+constexpr const char* kEntryPoint = "trainer_register_plugin";
+
+/// Hashes a library whose stamp has been accepted, loads it for the rest of the process's life, and
+/// runs its entry point. Throws an Error with the reason if any of that fails.
+detail::Definitions load_library(Library& library);
 
 }  // namespace trainer::core

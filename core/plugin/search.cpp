@@ -1,28 +1,34 @@
 #include "core/plugin/search.h"
 
-#include <algorithm>
+#include <sys/stat.h>
+
 #include <fstream>
 #include <set>
 
 #include "core/base/error.h"
+#include "core/base/install.h"
 #include "core/base/text.h"
 #include "core/config/paths.h"
 
 namespace trainer::core {
 namespace {
 
+std::ifstream open_library(const fs::path& file) {
+  if (std::error_code ignored; !fs::is_regular_file(file, ignored)) {
+    fail("it is not a file, or it is a link to nothing");
+  }
+  std::ifstream stream(file, std::ios::binary);
+  if (!stream) {
+    fail("it cannot be opened: {}", last_system_error());
+  }
+  return stream;
+}
+
 Library inspect(const fs::path& file, const Stamp& host) {
-  Library library{.file = file, .stamp = {}, .refusal = {}};
+  Library library{.file = file, .inode = inode_of(file)};
   try {
-    std::error_code ignored;
-    if (!fs::is_regular_file(file, ignored)) {
-      fail("it is not a file, or it is a link to nothing");
-    }
-    std::ifstream stream(file, std::ios::binary);
-    if (!stream) {
-      fail("it cannot be opened: {}", last_system_error());
-    }
-    library.stamp = read_stamp(stream);
+    std::ifstream stream = open_library(file);
+    library.stamp = read_stamp(ElfFile(stream));
     library.refusal = incompatibility(library.stamp, host);
   } catch (const Error& error) {
     library.refusal = error.what();
@@ -30,7 +36,27 @@ Library inspect(const fs::path& file, const Stamp& host) {
   return library;
 }
 
+/// Whether one of `files` links `library`, by that name or with a version after it.
+bool is_dependency(const fs::path& library, const std::set<fs::path>& files) {
+  const auto names_it = [&](const std::string& needed) {
+    return (needed + ".").starts_with(library.filename().string() + ".");
+  };
+  return std::ranges::any_of(files, [&](const fs::path& file) {
+    try {
+      std::ifstream stream = open_library(file);
+      return std::ranges::any_of(ElfFile(stream).needed(), names_it);
+    } catch (const Error&) {
+      return false;
+    }
+  });
+}
+
 }  // namespace
+
+std::uint64_t inode_of(const fs::path& file) {
+  struct stat facts{};
+  return ::stat(file.c_str(), &facts) == 0 ? facts.st_ino : 0;
+}
 
 std::vector<fs::path> plugin_folders(const std::vector<fs::path>& requested) {
   std::vector<fs::path> all = requested;
@@ -43,8 +69,7 @@ std::vector<fs::path> plugin_folders(const std::vector<fs::path>& requested) {
     data_home = fs::path(environment_variable("HOME").value_or("/")) / ".local/share";
   }
   all.push_back(data_home / "trainer/plugins");
-  all.push_back(fs::read_symlink("/proc/self/exe").parent_path().parent_path() /
-                "lib/trainer/plugins");
+  all.push_back(install_prefix() / "lib/trainer/plugins");
 
   std::vector<fs::path> folders;
   for (const fs::path& folder : all) {
@@ -62,9 +87,26 @@ std::string describe_folder(const fs::path& folder) {
   return folder.string() + (fs::is_directory(folder, ignored) ? "" : " (no such folder)");
 }
 
-std::vector<Library> find_libraries(const std::vector<fs::path>& folders, const Stamp& host) {
+std::vector<Library> find_libraries(const fs::path& first, const std::vector<fs::path>& folders,
+                                    const Stamp& host) {
   std::vector<Library> libraries;
   std::set<fs::path> seen;
+  const auto add = [&](const std::set<fs::path>& files) {
+    for (const fs::path& file : files) {
+      // A link to a library is that library, not a rival to it.
+      std::error_code ignored;
+      const fs::path real = fs::canonical(file, ignored);
+      if (real.empty() || seen.insert(real).second) {
+        Library library = inspect(file, host);
+        if (!library.stamp.modules.empty() || file == first || !is_dependency(file, files)) {
+          libraries.push_back(std::move(library));
+        }
+      }
+    }
+  };
+  if (!first.empty()) {
+    add({first});
+  }
   for (const fs::path& folder : folders) {
     std::set<fs::path> files;
     std::error_code ignored;
@@ -73,13 +115,7 @@ std::vector<Library> find_libraries(const std::vector<fs::path>& folders, const 
         files.insert(entry.path());
       }
     }
-    for (const fs::path& file : files) {
-      // A link to a library is that library, not a rival to it.
-      const fs::path real = fs::canonical(file, ignored);
-      if (real.empty() || seen.insert(real).second) {
-        libraries.push_back(inspect(file, host));
-      }
-    }
+    add(files);
   }
   return libraries;
 }

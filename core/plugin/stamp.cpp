@@ -1,103 +1,19 @@
 #include "core/plugin/stamp.h"
 
-#include <elf.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <cctype>
 #include <charconv>
-#include <cstring>
-#include <istream>
 #include <map>
 #include <optional>
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/plugin/version.h"
 
 namespace trainer::core {
 namespace {
-
-#ifdef __aarch64__
-constexpr Elf64_Half kMachine = EM_AARCH64;
-#else
-constexpr Elf64_Half kMachine = EM_X86_64;
-#endif
-
-class ElfFile {
- public:
-  explicit ElfFile(std::istream& stream) : stream_(&stream) {
-    size_ = static_cast<std::uint64_t>(
-        std::max<std::streamoff>(stream.seekg(0, std::ios::end).tellg(), 0));
-  }
-
-  std::uint64_t size() const { return size_; }
-
-  /// dlopen dies of SIGBUS on a file that is shorter than its headers say.
-  void require(std::uint64_t offset, std::uint64_t length) const {
-    if (offset > size_ || length > size_ - offset) {
-      fail("it is truncated, at {} bytes; copy or build it again", size_);
-    }
-  }
-
-  std::string bytes(std::uint64_t offset, std::uint64_t length) {
-    require(offset, length);
-    std::string result(length, '\0');
-    stream_->seekg(static_cast<std::streamoff>(offset));
-    if (!stream_->read(result.data(), static_cast<std::streamsize>(length))) {
-      fail("it cannot be read");
-    }
-    return result;
-  }
-
-  template <class T>
-  T read(std::uint64_t offset) {
-    T value{};
-    std::memcpy(&value, bytes(offset, sizeof value).data(), sizeof value);
-    return value;
-  }
-
- private:
-  std::istream* stream_;
-  std::uint64_t size_;
-};
-
-Elf64_Ehdr read_header(ElfFile& file) {
-  if (file.size() == 0) {
-    fail("the file is empty; copy or build it again");
-  }
-  if (file.size() < SELFMAG || file.bytes(0, SELFMAG) != ELFMAG) {
-    fail("it is not a shared library for Linux (no ELF header)");
-  }
-  const auto header = file.read<Elf64_Ehdr>(0);
-  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != kMachine) {
-    fail("it was built for another processor (ELF machine {}; this one is {})", header.e_machine,
-         kMachine);
-  }
-  if (header.e_type != ET_DYN || header.e_phentsize != sizeof(Elf64_Phdr) ||
-      header.e_phnum > kMaxSegments) {
-    fail("it is not a shared library; link it with trainer_add_plugin()");
-  }
-  file.require(header.e_shoff, std::uint64_t{header.e_shnum} * header.e_shentsize);
-  file.require(header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr));
-  return header;
-}
-
-std::optional<std::string> find_note(std::string_view notes, std::uint64_t alignment) {
-  const auto aligned = [&](std::uint64_t size) {
-    return (size + alignment - 1) / alignment * alignment;
-  };
-  Elf64_Nhdr note{};
-  while (notes.size() >= sizeof note) {
-    std::memcpy(&note, notes.data(), sizeof note);
-    const std::uint64_t text_at = aligned(sizeof note + note.n_namesz);
-    if (text_at + note.n_descsz > notes.size()) {
-      break;
-    }
-    if (notes.substr(sizeof note, note.n_namesz) == std::string_view("trainer\0", 8)) {
-      return std::string(notes.substr(text_at, note.n_descsz));
-    }
-    notes.remove_prefix(std::min<std::uint64_t>(aligned(text_at + note.n_descsz), notes.size()));
-  }
-  return std::nullopt;
-}
 
 std::optional<int> to_number(std::string_view text) {
   int number = 0;
@@ -122,24 +38,24 @@ Stamp parse_stamp(std::string_view text) {
           .stdlib = facts["stdlib"]};
 }
 
-Stamp read_stamp(std::istream& file) {
-  ElfFile elf(file);
-  const Elf64_Ehdr header = read_header(elf);
-  std::optional<std::string> text;
-  for (std::uint64_t index = 0; index < header.e_phnum; ++index) {
-    const auto segment = elf.read<Elf64_Phdr>(header.e_phoff + (index * sizeof(Elf64_Phdr)));
-    if (segment.p_type == PT_LOAD) {
-      elf.require(segment.p_offset, segment.p_filesz);
-    } else if (segment.p_type == PT_NOTE && !text && segment.p_filesz <= kMaxNoteBytes) {
-      text = find_note(elf.bytes(segment.p_offset, segment.p_filesz), segment.p_align == 8 ? 8 : 4);
-    }
-  }
+bool is_module_name(std::string_view name) {
+  return !name.empty() && !name.starts_with('.') && !name.ends_with('.') &&
+         std::ranges::all_of(name, [](unsigned char letter) {
+           return std::isalnum(letter) != 0 || letter == '_' || letter == '-' || letter == '.';
+         });
+}
+
+Stamp read_stamp(const ElfFile& file) {
+  const std::optional<std::string> text = file.note("trainer");
   if (!text) {
     fail("it is not a trainer plugin: it has no TRAINER_PLUGIN stamp");
   }
   Stamp stamp = parse_stamp(*text);
-  if (stamp.modules.empty()) {
-    fail("its TRAINER_PLUGIN names no module");
+  if (stamp.modules.empty() || !std::ranges::all_of(stamp.modules, is_module_name)) {
+    fail(
+        "its TRAINER_PLUGIN must name modules of letters, digits, _, - and inner dots, with "
+        "spaces between them, not \"{}\"",
+        fmt::join(stamp.modules, " "));
   }
   return stamp;
 }
@@ -160,7 +76,10 @@ std::string incompatibility(const Stamp& plugin, const Stamp& host) {
   compare("LibTorch ", plugin.libtorch, host.libtorch, plugin.libtorch == host.libtorch);
   compare("", plugin.stdlib, host.stdlib, plugin.stdlib == host.stdlib);
   if (differences.empty()) {
-    return "";
+    return is_version(plugin.version)
+               ? ""
+               : fmt::format("its TRAINER_PLUGIN needs a version such as \"1.2.0\", not \"{}\"",
+                             plugin.version);
   }
   return fmt::format("it was built for {}; rebuild it against this trainer",
                      fmt::join(differences, "; for "));

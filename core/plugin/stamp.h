@@ -1,15 +1,12 @@
 #pragma once
 
-#include <cstddef>
-#include <iosfwd>
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace trainer::core {
+#include "core/plugin/elf.h"
 
-constexpr std::size_t kMaxNoteBytes = std::size_t{1} << 20U;
-constexpr std::size_t kMaxSegments = 256;
+namespace trainer::core {
 
 /// What TRAINER_PLUGIN wrote into a library.
 struct Stamp {
@@ -24,9 +21,10 @@ struct Stamp {
 /// From `key=value` lines. Unknown keys are for later releases.
 Stamp parse_stamp(std::string_view text);
 
-/// Reads the stamp of an ELF file without running any of it. Throws an Error with the reason if
-/// the file is not a whole plugin for this processor.
-Stamp read_stamp(std::istream& file);
+bool is_module_name(std::string_view name);
+
+/// Throws an Error with the reason if the file is not a plugin.
+Stamp read_stamp(const ElfFile& file);
 
 /// Why a core built as `host` cannot load `plugin`; empty if it can.
 std::string incompatibility(const Stamp& plugin, const Stamp& host);

@@ -3,7 +3,6 @@
 #include <c10/util/env.h>
 #include <c10/util/error.h>
 
-#include <algorithm>
 #include <fstream>
 #include <sstream>
 
@@ -21,14 +20,16 @@ std::string trimmed(const std::string& line) {
 }
 
 std::vector<std::string> read_list(const fs::path& list) {
-  const std::ifstream file(list, std::ios::binary);
+  std::ifstream file(list, std::ios::binary);
   TORCH_CHECK(file, "cannot read ", list.string(), ": ", c10::utils::str_error(errno));
   constexpr std::string_view kBom = "\xEF\xBB\xBF";
   const auto home = c10::utils::get_env("HOME");
   std::vector<std::string> entries;
   std::stringstream lines;
-  std::replace_copy(std::istreambuf_iterator(file.rdbuf()), {}, std::ostreambuf_iterator(lines),
-                    '\r', '\n');
+  for (std::string piece; std::getline(file, piece, '\r');) {
+    lines << piece << '\n';
+  }
+  TORCH_CHECK(!file.bad(), "cannot read ", list.string(), ": ", c10::utils::str_error(errno));
   for (std::string line; std::getline(lines, line);) {
     TORCH_CHECK(line.find('\0') == std::string::npos, list.string(),
                 " is not a list of paths in UTF-8; if it is in UTF-16, save it as UTF-8");

@@ -68,7 +68,7 @@ class MaskTrainer : public trainer::Trainer,
         optimizer_(context.optimizer()),
         stft_(options.acoustics, context.device()),
         scoreboard_(options.acoustics.sr, context) {
-    if (const auto* model = dynamic_cast<const MaskModel*>(model_.operator->())) {
+    if (const auto* model = dynamic_cast<const MaskModel*>(&*model_)) {
       TORCH_CHECK(model->num_freqs() == stft_.bins(), "acoustics.n_fft = ", options.acoustics.n_fft,
                   " gives ", stft_.bins(), " bins, and model.args.num_freqs is ",
                   model->num_freqs());

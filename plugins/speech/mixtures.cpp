@@ -45,7 +45,8 @@ struct MixtureOptions {
     constexpr const char* kOffset = "Leave out this many files from the start.";
     constexpr const char* kPreload = "Decode them all into each rank's memory.";
     args.field("clean_dataset", &O::clean_dataset,
-               "Speech: a list file or a folder. For the demo: tools/get-data speech-demo")
+               "Speech: a list file or a folder. The demo's: tools/get-data speech-demo, or "
+               "trainer --get-data speech-demo")
         .required()
         .existing();
     args.field("clean_dataset_limit", &O::clean_dataset_limit, kLimit).min(0);
@@ -160,7 +161,8 @@ class Mixtures : public SpeechSet {
       file = clip.path();
       const int64_t length =
           options_.sub_sample_length ? samples_in(*options_.sub_sample_length) : clip.length();
-      return clip.read(random.integer(0, std::max<int64_t>(0, clip.length() - length)), length)
+      return clip
+          .read(random.integer_inclusive(0, std::max<int64_t>(0, clip.length() - length)), length)
           .mean(0);
     });
     const Tensor noise = at_level(draw_noise(clean.numel(), random), options_.level);
@@ -168,16 +170,17 @@ class Mixtures : public SpeechSet {
       clean = reverberate(
           clean, read_from(responses_, any_of(responses_, random), [&](const Clip& clip) {
             const Tensor channels = clip.read(0, std::min(clip.length(), clean.numel()));
-            return channels[random.integer(0, channels.size(0) - 1)];
+            return channels[random.integer_inclusive(0, channels.size(0) - 1)];
           }));
     }
     clean = at_level(clean, options_.level);
-    const int64_t snr = random.integer(options_.snr_range[0], options_.snr_range[1]);
+    const int64_t snr = random.integer_inclusive(options_.snr_range[0], options_.snr_range[1]);
     const Tensor noisy = clean + noise * (rms(clean) / amplitude(snr) / (rms(noise) + kEpsilon));
 
     // As in the Python code, the top of the range is never drawn.
     const int64_t spread = options_.level_spread;
-    const int64_t level = options_.level + (spread == 0 ? 0 : random.integer(-spread, spread - 1));
+    const int64_t level =
+        options_.level + (spread == 0 ? 0 : random.integer_inclusive(-spread, spread - 1));
     double gain = amplitude(level) / (rms(noisy) + kEpsilon);
     if (gain * peak(noisy) > 0.999) {
       gain = (0.99 - kEpsilon) / peak(noisy);
@@ -219,7 +222,7 @@ class Mixtures : public SpeechSet {
   }
 
   static int64_t any_of(const std::vector<Clip>& clips, Random& random) {
-    return random.integer(0, std::ssize(clips) - 1);
+    return random.integer_inclusive(0, std::ssize(clips) - 1);
   }
 
   /// Reads from the clip at `index`, or if that turns out to be bad, from the next good one.
@@ -248,7 +251,8 @@ class Mixtures : public SpeechSet {
       pieces.push_back(
           {.index = index, .begin = begin, .end = begin + noises_.begin()[index].length()});
     }
-    const int64_t crop = random.integer(0, std::max<int64_t>(0, pieces.back().end - length));
+    const int64_t crop =
+        random.integer_inclusive(0, std::max<int64_t>(0, pieces.back().end - length));
     const Tensor noise = torch::zeros({length});
     for (const Piece& piece : pieces) {
       const int64_t from = std::max(piece.begin, crop);

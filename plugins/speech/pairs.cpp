@@ -68,11 +68,11 @@ class CleanFiles {
   std::map<std::string, fs::path> by_stem_;
 };
 
-class Pairs : public SpeechSet, public trainer::Subscribes {
+class Pairs : public SpeechSet {
  public:
   Pairs(const PairOptions& options, const trainer::Context& context)
       : SpeechSet(options.sr),
-        context_(context),
+        trains_(context.table().starts_with("train_dataset")),
         crop_seconds_(options.sub_sample_length),
         bad_clips_(options.on_bad_clip, context) {
     std::vector<Clip> clips;
@@ -107,10 +107,6 @@ class Pairs : public SpeechSet, public trainer::Subscribes {
     return pairs_.empty() ? "" : pairs_.front().label.folder;
   }
 
-  void subscribe(trainer::Events& events) override {
-    events.on(trainer::Event::kStart, [this] { trains_ = context_.train_dataset() == this; });
-  }
-
   /// In training, the next pair stands in for a bad one. In validation that would score it twice,
   /// so the sample is empty.
   Batch get(int64_t index, trainer::Random& random) const override {
@@ -133,7 +129,7 @@ class Pairs : public SpeechSet, public trainer::Subscribes {
   Batch read(const Pair& pair, trainer::Random& random) const {
     const int64_t whole = std::min(pair.noisy.length(), pair.clean.length());
     const int64_t length = crop_seconds_ ? samples_in(*crop_seconds_) : whole;
-    const int64_t start = random.integer(0, std::max<int64_t>(0, whole - length));
+    const int64_t start = random.integer_inclusive(0, std::max<int64_t>(0, whole - length));
     std::vector<at::Tensor> both;
     for (const Clip* clip : {&pair.noisy, &pair.clean}) {
       try {
@@ -168,8 +164,7 @@ class Pairs : public SpeechSet, public trainer::Subscribes {
     }
   }
 
-  trainer::Context context_;
-  bool trains_ = false;
+  bool trains_;
   std::optional<double> crop_seconds_;
   BadClips bad_clips_;
   std::map<std::string, int64_t> folder_names_;

@@ -2,7 +2,7 @@
 
 TRAINER_PLUGIN(
     "speech fullsubnet.model fullband_baseline.model dataset_train dataset_validation trainer",
-    "0.1.0", registry) {
+    "1.0.0", registry) {
   speech::add_fullsubnet(registry);
   speech::add_fullband(registry);
   speech::add_si_snr_loss(registry);

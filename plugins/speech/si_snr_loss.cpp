@@ -24,7 +24,7 @@ class SiSnrLoss : public trainer::Loss {
  public:
   SiSnrLoss(const SiSnrOptions& options, const trainer::Context& context)
       : stft_(options.acoustics, context.device()) {
-    auto* model = dynamic_cast<MaskModel*>(context.model().operator->());
+    auto* model = dynamic_cast<MaskModel*>(&*context.model());
     if (model != nullptr && model->keep_all_bands() && context.rank() == 0) {
       context.warn("a waveform needs all bands, so num_groups_in_drop_band is taken as 1");
     }

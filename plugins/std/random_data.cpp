@@ -46,7 +46,7 @@ class RandomData : public trainer::Dataset, public trainer::ServesBatches {
     auto* label = target.data_ptr<int64_t>();
     auto* word = bits.data_ptr<int64_t>();
     for (Random& random : randoms) {
-      *label++ = random.integer(0, options_.num_classes - 1);
+      *label++ = random.integer_inclusive(0, options_.num_classes - 1);
       word = std::generate_n(word, words, [&] { return static_cast<int64_t>(random.bits()); });
     }
     const torch::Tensor noise = bits.view(torch::kChar).slice(1, 0, width).to(torch::kFloat);

@@ -56,7 +56,7 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts {
         model_(context.model()),
         loss_(context.loss()),
         optimizer_(context.optimizer()),
-        limits_(dynamic_cast<const HasLimits*>(model_.operator->())) {
+        limits_(dynamic_cast<const HasLimits*>(&*model_)) {
     for (const trainer::Dataset* dataset :
          {context.train_dataset(), context.validation_dataset()}) {
       if (const auto* tokens = dynamic_cast<const FitsModel*>(dataset);

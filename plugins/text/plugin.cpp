@@ -1,6 +1,6 @@
 #include "components.h"
 
-TRAINER_PLUGIN("text", "0.1.0", registry) {
+TRAINER_PLUGIN("text", "1.0.0", registry) {
   text::add_gpt(registry);
   text::add_tokens(registry);
   text::add_language_model(registry);

@@ -18,9 +18,9 @@ struct TokensOptions {
 
   static void describe(trainer::Args<TokensOptions>& args) {
     using O = TokensOptions;
-    args.field(
-            "files", &O::files,
-            "Text, .bin files of uint16 tokens, or folders. For the demo: tools/get-data text-demo")
+    args.field("files", &O::files,
+               "Text, .bin files of uint16 tokens, or folders. The demo's: "
+               "tools/get-data text-demo, or trainer --get-data text-demo")
         .required()
         .existing();
     args.field("context", &O::context, "Tokens in a sample.").min(1).max(1e8);

@@ -23,7 +23,8 @@ struct IdxOptions {
   static void describe(trainer::Args<IdxOptions>& args) {
     using O = IdxOptions;
     args.field("images", &O::images,
-               "Images, [N, H, W] or [N, H, W, C]. For Fashion-MNIST: tools/get-data fashion-mnist")
+               "Images, [N, H, W] or [N, H, W, C]. For Fashion-MNIST: "
+               "tools/get-data fashion-mnist, or trainer --get-data fashion-mnist")
         .required()
         .existing();
     args.field("labels", &O::labels, "Class numbers, [N].").existing();
@@ -128,8 +129,8 @@ class IdxDataset : public trainer::Dataset, public trainer::ServesBatches {
   }
 
   void draw(int64_t index, Random& random, float* out) const {
-    const int64_t down = random.integer(-options_.crop_padding, options_.crop_padding);
-    const int64_t right = random.integer(-options_.crop_padding, options_.crop_padding);
+    const int64_t down = random.integer_inclusive(-options_.crop_padding, options_.crop_padding);
+    const int64_t right = random.integer_inclusive(-options_.crop_padding, options_.crop_padding);
     const bool mirrored = options_.flip && random.chance(0.5);
     const int64_t first = std::max<int64_t>(0, -right);
     const int64_t last = std::min(width_, width_ - right);

@@ -44,9 +44,9 @@ Tensor random_crop(const Tensor& pixels, double min_area, Random& random) {
     const int64_t height = std::llround(std::sqrt(area / aspect));
     const int64_t width = std::llround(std::sqrt(area * aspect));
     if (height > 0 && width > 0 && height <= pixels.size(1) && width <= pixels.size(2)) {
-      const int64_t top = random.integer(0, pixels.size(1) - height);
+      const int64_t top = random.integer_inclusive(0, pixels.size(1) - height);
       return pixels.narrow(1, top, height)
-          .narrow(2, random.integer(0, pixels.size(2) - width), width);
+          .narrow(2, random.integer_inclusive(0, pixels.size(2) - width), width);
     }
   }
   const int64_t side = std::min(pixels.size(1), pixels.size(2));
@@ -96,8 +96,8 @@ Tensor Transform::apply(const Image& image, Random& random) const {
                       ? resized(random_crop(image.pixels, *min_crop_area, random), size, size)
                       : resized_centre(image.pixels, std::max(size, resize.value_or(size)), size);
   if (crop_padding > 0) {
-    const int64_t down = random.integer(-crop_padding, crop_padding);
-    const int64_t right = random.integer(-crop_padding, crop_padding);
+    const int64_t down = random.integer_inclusive(-crop_padding, crop_padding);
+    const int64_t right = random.integer_inclusive(-crop_padding, crop_padding);
     pixels =
         torch::constant_pad_nd(pixels, {crop_padding, crop_padding, crop_padding, crop_padding})
             .narrow(1, crop_padding + down, size)

@@ -78,6 +78,7 @@ struct RunFacts {
   std::uint64_t seed = 0;
   at::Device device = at::kCPU;
   std::filesystem::path run_folder;
+  std::string table;
 };
 
 class ContextHost {

@@ -37,7 +37,7 @@ void set_entry(Entries& entries, std::string_view name, T value) {
 
 }  // namespace
 
-const at::Tensor& Batch::operator[](std::string_view name) const {
+at::Tensor Batch::operator[](std::string_view name) const {
   return get_entry(tensors_, name, "tensor");
 }
 
@@ -51,6 +51,10 @@ void Batch::set(std::string_view name, at::Tensor tensor) {
 
 const std::vector<std::string>& Batch::text(std::string_view name) const {
   return get_entry(texts_, name, "text");
+}
+
+bool Batch::contains_text(std::string_view name) const {
+  return find_entry(texts_, name) != texts_.end();
 }
 
 void Batch::set_text(std::string_view name, std::vector<std::string> values) {

@@ -21,7 +21,7 @@ void Events::on(Event event, std::function<void()> handler) {
 }
 
 Batch ModelRef::operator()(const Batch& batch) const { return host_->forward(batch); }
-Model* ModelRef::operator->() const { return &host_->model(); }
+Model& ModelRef::operator*() const { return host_->model(); }
 
 LossValue LossRef::operator()(const Batch& output, const Batch& batch) const {
   return host_->compute(output, batch);
@@ -52,6 +52,7 @@ std::int64_t Context::rank() const { return host_->facts().rank; }
 std::int64_t Context::world_size() const { return host_->facts().world_size; }
 std::uint64_t Context::seed() const { return host_->facts().seed; }
 at::Device Context::device() const { return host_->facts().device; }
+std::string Context::table() const { return host_->facts().table; }
 std::filesystem::path Context::run_folder() const { return host_->facts().run_folder; }
 void Context::info(std::string_view message) const { host_->info(message); }
 void Context::warn(std::string_view message) const { host_->warn(message); }
@@ -65,8 +66,11 @@ const Dataset* Context::train_dataset() const { return host_->train_dataset(); }
 const Dataset* Context::validation_dataset() const { return host_->validation_dataset(); }
 NamedTensors Context::parameters() const { return host_->parameters(); }
 NamedTensors Context::weights() const { return host_->weights(); }
-Component& Context::create_component(const detail::Value& config) const {
-  return host_->create(config);
+Component& Context::create_component(const detail::Value* config) const {
+  if (config == nullptr) {
+    throw std::logic_error("a Nested argument is missing from its options' describe()");
+  }
+  return host_->create(*config);
 }
 
 Progress Context::progress() const { return host_->progress(); }

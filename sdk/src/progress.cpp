@@ -1,3 +1,5 @@
+#include "sdk/host/progress.h"
+
 #include <trainer/progress.h>
 
 #include <algorithm>
@@ -9,10 +11,9 @@ enum Slot : std::uint8_t { kStep, kEpoch, kTotalSteps, kStepsPerEpoch, kPlannedS
 
 }  // namespace
 
-Progress::Progress(std::int64_t step, std::int64_t epoch, std::int64_t total_steps,
-                   std::int64_t steps_per_epoch, std::int64_t planned_steps)
-    : values_{step, epoch, total_steps, std::max<std::int64_t>(steps_per_epoch, 1), planned_steps} {
-}
+Progress::Progress(const detail::ProgressFacts& facts)
+    : values_{facts.step, facts.epoch, facts.total_steps,
+              std::max<std::int64_t>(facts.steps_per_epoch, 1), facts.planned_steps} {}
 
 std::int64_t Progress::step() const { return values_[kStep]; }
 std::int64_t Progress::epoch() const { return values_[kEpoch]; }
@@ -30,8 +31,11 @@ double Progress::fraction() const {
 }
 
 Progress Progress::after(std::int64_t steps) const {
-  return {step() - steps, std::max<std::int64_t>(epoch() - (steps / steps_per_epoch()), 0),
-          total_steps() - steps, steps_per_epoch(), values_[kPlannedSteps] - steps};
+  return Progress({.step = step() - steps,
+                   .epoch = std::max<std::int64_t>(epoch() - (steps / steps_per_epoch()), 0),
+                   .total_steps = total_steps() - steps,
+                   .steps_per_epoch = steps_per_epoch(),
+                   .planned_steps = values_[kPlannedSteps] - steps});
 }
 
 }  // namespace trainer

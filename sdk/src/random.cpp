@@ -21,7 +21,7 @@ std::uint64_t Random::bits() {
   return mixed ^ (mixed >> 31U);
 }
 
-std::int64_t Random::integer(std::int64_t low, std::int64_t high) {
+std::int64_t Random::integer_inclusive(std::int64_t low, std::int64_t high) {
   if (low > high) {
     throw std::invalid_argument(c10::str("no random integer lies from ", low, " to ", high));
   }

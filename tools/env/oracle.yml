@@ -16,6 +16,7 @@ dependencies:
   - scipy=1.17.1
   - pysoundfile=0.14.0
   - pesq=0.0.4
+  - jsonschema=4.26.0
   - pip=26.2.1
   - pip:
       - pystoi==0.4.1

@@ -28,6 +28,8 @@ create_environment() {
     die "the pinned environment is for Linux on x86-64; see docs/building.md to use your own LibTorch"
   say "Making the environment $prefix (once; a few minutes)"
   rm -rf "$prefix"
+  # So that one for CUDA can also be made where there is no GPU, as on a cluster's login node.
+  local -x CONDA_OVERRIDE_CUDA=13.0
   local -a create
   if have micromamba; then
     create=(micromamba create --root-prefix "$cache/mamba" --yes)
@@ -44,46 +46,56 @@ create_environment() {
   touch "$prefix/.complete"
 }
 
-# use_environment NAME: sets $prefix. The folder is named by the file's content, so that checkouts
-# with different pins can share one cache.
+# pins_of NAME: an environment's file. Those without a file of their own are derived.
+pins_of() {
+  case $1 in
+    cuda) grep -vE '^  - (libtorch|openmpi)=' "$root/tools/env/build.yml" && grep '^  - ' "$root/tools/env/cuda.yml" ;;
+    oracle-cuda) sed 's/=cpu_mkl/=cuda130/' "$root/tools/env/oracle.yml" ;;
+    own) grep -vE '^  - (libtorch|clang.*|compiler-rt)=' "$root/tools/env/build.yml" ;;
+    *) cat "$root/tools/env/$1.yml" ;;
+  esac
+}
+
+# use_environment NAME: sets $prefix. The folder is named by the pins, so that checkouts with
+# different ones can share a cache.
 use_environment() {
   local file=$root/tools/env/$1.yml digest
-  if [[ $1 == *cuda ]]; then
-    file=$root/build/cuda/$1.yml
-    mkdir -p "$(dirname "$file")"
-    if [[ $1 == cuda ]]; then
-      grep -vE '^  - (libtorch|openmpi)=' "$root/tools/env/build.yml" && grep '^  - ' "$root/tools/env/cuda.yml"
-    else
-      sed 's/=cpu_mkl/=cuda130/' "$root/tools/env/oracle.yml"
-    fi >"$file.$$"
-    mv "$file.$$" "$file"
-    # So that it can also be made where there is no GPU, as on a cluster's login node.
-    local -x CONDA_OVERRIDE_CUDA=13.0
-  fi
-  digest=$(sha256 <"$file")
+  digest=$(pins_of "$1" | sha256)
   prefix=$cache/env/$1-${digest:0:12}
-  [[ -e $prefix/.complete ]] || with_lock "$prefix.lock" create_environment "$file" "$prefix"
+  [[ -e $prefix/.complete ]] && return
+  if [[ $1 == cuda || ! -e $file ]]; then
+    file=$prefix.yml
+    mkdir -p "$cache/env"
+    pins_of "$1" >"$file.$$"
+    mv "$file.$$" "$file"
+  fi
+  with_lock "$prefix.lock" create_environment "$file" "$prefix"
 }
 
 configure_and_build() {
   local preset=$1 folder=$2
   shift 2
-  if [[ ! -e $folder/build.ninja || $(cat "$folder/.environment" 2>/dev/null) != "$TRAINER_ENV $root" ]]; then
+  local inputs="$TRAINER_ENV $root"
+  [[ $preset != own ]] || inputs+=" $TRAINER_LIBTORCH"
+  if [[ ! -e $folder/build.ninja || $(cat "$folder/.environment" 2>/dev/null) != "$inputs" ]]; then
     say "Configuring $folder"
     cmake --fresh --preset "$preset" -S "$root" --log-level=WARNING >"$folder/configure.log" 2>&1 || {
       cat "$folder/configure.log" >&2
       die "CMake could not configure the build"
     }
-    echo "$TRAINER_ENV $root" >"$folder/.environment"
+    echo "$inputs" >"$folder/.environment"
   fi
   cmake --build "$folder" --target "$@" | sed -u '/^ninja: no work to do/d' >&2
 }
 
-# The preset that TRAINER_PRESET names, else "cuda" if there is a GPU whose driver runs CUDA 13.
+# The preset that TRAINER_PRESET names; else "own" with TRAINER_LIBTORCH; else "cuda" if there is a
+# GPU whose driver runs CUDA 13.
 choose_preset() {
   local driver
   if [[ -n ${TRAINER_PRESET:-} ]]; then
     echo "$TRAINER_PRESET"
+  elif [[ -n ${TRAINER_LIBTORCH:-} ]]; then
+    echo own
   elif ! driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || [[ ! $driver =~ ^[0-9]+ ]]; then
     echo default
   elif ((BASH_REMATCH[0] >= 580)); then
@@ -96,7 +108,12 @@ choose_preset() {
 
 # use_preset PRESET: sets $prefix and $build_folder.
 use_preset() {
-  if [[ $1 == cuda ]]; then use_environment cuda; else use_environment build; fi
+  if [[ $1 == own ]]; then
+    [[ -e ${TRAINER_LIBTORCH:-}/lib/libtorch_cpu.so ]] ||
+      die "TRAINER_LIBTORCH must name the folder that has lib/libtorch_cpu.so; see docs/building.md"
+    TRAINER_LIBTORCH=$(realpath -- "$TRAINER_LIBTORCH")
+  fi
+  if [[ $1 == cuda || $1 == own ]]; then use_environment "$1"; else use_environment build; fi
   build_folder=$root/build
   [[ $1 == default ]] || build_folder=$root/build/$1
 }

@@ -3,9 +3,10 @@ function(add_backend name)
   target_include_directories(${name}_backend PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name}_backend PRIVATE trainer_sdk ${ARGN})
   target_link_options(${name}_backend PRIVATE LINKER:--no-undefined)
-  set_target_properties(${name}_backend PROPERTIES OUTPUT_NAME ${name} PREFIX ""
+  set_target_properties(${name}_backend PROPERTIES OUTPUT_NAME ${name} PREFIX "" INSTALL_RPATH "$ORIGIN/../.."
     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/trainer/backends")
   add_dependencies(product ${name}_backend)
+  install(TARGETS ${name}_backend DESTINATION lib/trainer/backends)
 endfunction()
 
 # Not FindMPI: it would take a wrapper's flags, which are meant for another compiler.

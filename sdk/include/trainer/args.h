@@ -11,6 +11,13 @@
 
 namespace trainer {
 
+class Context;
+
+namespace detail {
+template <class T>
+struct Codec;
+}
+
 /// The rules of one argument. On a list or a Named table, all but `required` and `size` apply to
 /// the elements.
 class TRAINER_API Rules {
@@ -35,18 +42,15 @@ class TRAINER_API Rules {
 /// An argument that is itself a component, `{ path = "...", args = { ... } }`, of the kind that
 /// `Interface` stands for. Context::create makes it.
 template <class Interface>
-struct Nested {
-  const detail::Value* config = nullptr;
+class Nested {
+  friend class Context;
+  friend struct detail::Codec<Nested>;
+  const detail::Value* config_ = nullptr;
 };
 
 /// An argument that is a table with keys of the user's choosing, in the order written.
 template <class T>
 using Named = std::vector<std::pair<std::string, T>>;
-
-namespace detail {
-template <class T>
-struct Codec;
-}
 
 /// Declares a component's arguments once, for checking configs, for --describe and for reading:
 ///
@@ -69,10 +73,12 @@ class Args {
   }
 
   /// A table outside the component's `args`, named from the top of the config: "acoustics".
-  /// Several components can declare the same one; it then takes the keys of them all.
-  /// Only the outermost options can declare one.
+  /// Several components can declare the same one; it then takes the keys and rules of them all,
+  /// and a key whose defaults differ must be given. Only the outermost options can declare one.
   template <class T, class Owner>
   void section(std::string_view name, T Owner::* member, std::string_view help) {
+    static_assert(
+        requires(Args<T>& args) { T::describe(args); }, "a section is a struct with describe()");
     if (auto* declared = visit(name, options_->*member, help)) {
       detail::set_section(*declared);
     }

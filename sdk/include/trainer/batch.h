@@ -4,6 +4,7 @@
 #include <trainer/version.h>
 
 #include <initializer_list>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12,6 +13,11 @@
 namespace trainer {
 
 using NamedTensors = std::vector<std::pair<std::string, at::Tensor>>;
+
+namespace detail {
+/// Room to grow in a class that plugins copy and destroy with code of their own.
+using Spare = std::shared_ptr<const void>;
+}  // namespace detail
 
 /// Named tensors, and named lists of text such as file names: one sample, a batch of them, or a
 /// model's result. The bundled components use the names "input", "target" and "output".
@@ -23,12 +29,14 @@ class TRAINER_API Batch {
   Batch(std::initializer_list<NamedTensors::value_type> tensors) : tensors_(tensors) {}
 
   /// Throws, listing the names that there are, if `name` is not among them.
-  const at::Tensor& operator[](std::string_view name) const;
+  at::Tensor operator[](std::string_view name) const;
   bool contains(std::string_view name) const;
   void set(std::string_view name, at::Tensor tensor);
 
-  /// One string for each sample. Throws if there is no such text.
+  /// One string for each sample. Throws if there is no such text. The reference, like those of
+  /// `tensors` and `texts`, lasts until the batch is changed or gone.
   const std::vector<std::string>& text(std::string_view name) const;
+  bool contains_text(std::string_view name) const;
   void set_text(std::string_view name, std::vector<std::string> values);
 
   const NamedTensors& tensors() const { return tensors_; }
@@ -37,6 +45,7 @@ class TRAINER_API Batch {
  private:
   NamedTensors tensors_;
   Texts texts_;
+  detail::Spare spare_;
 };
 
 }  // namespace trainer

@@ -12,7 +12,8 @@ class EventsHost;
 }
 
 /// Every event happens on every rank. A resumed run starts with kStart, and does not repeat the
-/// kEpochStart of an epoch that had begun.
+/// kEpochStart of an epoch that had begun. An epoch that the run's end cuts short has no kEpochEnd.
+/// -V has only kStart, kValidationStart, kValidationEnd and kEnd; --predict only kStart and kEnd.
 enum class Event : std::uint8_t {
   kStart,
   kEpochStart,

@@ -29,7 +29,8 @@ class TRAINER_API ModelRef {
  public:
   explicit ModelRef(detail::ModelHost& host) : host_(&host) {}
   Batch operator()(const Batch& batch) const;
-  Model* operator->() const;
+  Model& operator*() const;
+  Model* operator->() const { return &**this; }
 
  private:
   detail::ModelHost* host_;
@@ -59,7 +60,8 @@ class OptimizerRef {
 /// copy, if you need it later. Only the functions down to `warn` may be called from loader threads.
 ///
 /// Components are made in this order, so a constructor can ask only for earlier ones: datasets,
-/// models, the loss, optimizers and schedulers, metrics, the trainer, callbacks.
+/// models, the loss, optimizers and schedulers, metrics, the trainer, callbacks. Weights and
+/// state are loaded after that, and before Event::kStart.
 class TRAINER_API Context {
  public:
   explicit Context(detail::ContextHost& host) : host_(&host) {}
@@ -68,6 +70,8 @@ class TRAINER_API Context {
   std::int64_t world_size() const;
   std::uint64_t seed() const;
   at::Device device() const;
+  /// This component's table in the config: "train_dataset", "callbacks.ema", "scheduler.args.then".
+  std::string table() const;
   /// Empty when nothing is kept, as in a dry run.
   std::filesystem::path run_folder() const;
   /// To this rank's log, and on rank 0 to the terminal.
@@ -88,13 +92,15 @@ class TRAINER_API Context {
   /// All models' parameters and buffers, named as in model.safetensors.
   NamedTensors weights() const;
 
-  /// Makes a nested component. It lives for the whole run, and is saved and gets events like any
-  /// other. Call this from your constructor.
+  /// Makes a nested component; call it from your constructor. It outlives its owner, gets events,
+  /// and has its Stateful saved. A nested model's weights are trained and saved only as part of a
+  /// model: `register_module("backbone", context.create(options.backbone).shared_from_this())`.
   template <class Interface>
   Interface& create(const Nested<Interface>& nested) const {
-    return dynamic_cast<Interface&>(create_component(*nested.config));
+    return dynamic_cast<Interface&>(create_component(nested.config_));
   }
 
+  /// Throws before Event::kStart, when the position and the length of the run are not yet known.
   Progress progress() const;
   bool has_validation() const;
   /// The results of the latest validation, the same on all ranks.
@@ -113,7 +119,8 @@ class TRAINER_API Context {
   void request_stop(std::string_view reason) const;
 
   /// Adds a number to metrics.jsonl, averaged over calls and ranks: to the validation's line while
-  /// batches are being scored, and otherwise to the next training line.
+  /// batches are being scored, and otherwise to the next training line. It throws for the names
+  /// that the host writes itself, such as "loss", "lr" and "step", and for any under "host/".
   void log_scalar(std::string_view name, double value) const;
   /// To TensorBoard. While batches are being scored any rank can log, and the first to use a name
   /// wins; at other times, only rank 0's calls count. `image` is [H, W] or [C, H, W] with 1, 3 or 4
@@ -123,7 +130,7 @@ class TRAINER_API Context {
   void log_audio(std::string_view name, const at::Tensor& samples, std::int64_t sample_rate) const;
 
  private:
-  Component& create_component(const detail::Value& config) const;
+  Component& create_component(const detail::Value* config) const;
 
   detail::ContextHost* host_;
 };

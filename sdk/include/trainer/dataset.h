@@ -14,13 +14,14 @@ namespace trainer {
 /// Samples by index. The loader calls the const functions of a dataset and of its opt-in
 /// interfaces from several threads at once.
 ///
-/// Work that must happen once, such as filling a cache, goes into an optional
+/// Work that must happen once, such as filling a cache, goes into an optional, public
 /// `static void prepare(const Options&, const Context&)`. Rank 0 runs it before any rank
 /// constructs the dataset.
 ///
 /// For --predict, an optional
 /// `static std::unique_ptr<Dataset> open(const Options&, const std::filesystem::path& file)` gives
 /// the samples of one input file without augmentation, or null for a file of another type.
+/// In a dataset without options, both leave that parameter out.
 class TRAINER_API Dataset : public Component {
  public:
   static constexpr Kind kKind = Kind::kDataset;

@@ -14,6 +14,7 @@ struct LossValue {
   at::Tensor weight = {};
   /// Parts of the loss, each one number, to log as "loss/NAME".
   NamedTensors terms = {};
+  detail::Spare spare = {};
 };
 
 class TRAINER_API Loss : public Component {

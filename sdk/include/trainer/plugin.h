@@ -24,6 +24,7 @@
 ///     }
 ///
 /// A config then names it "demo.Net". `modules` is one name, or several with spaces between.
+/// `version` is numbers with dots, which configs can require; "-rc1" or "+cuda" may follow.
 // NOLINTBEGIN(bugprone-macro-parentheses): a parameter's name takes none
 #define TRAINER_PLUGIN(modules, version, registry)                                               \
   TRAINER_DETAIL_STAMP("modules=" modules "\nversion=" version "\n" TRAINER_DETAIL_BUILD_FACTS); \

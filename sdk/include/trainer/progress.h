@@ -7,12 +7,14 @@
 
 namespace trainer {
 
+namespace detail {
+struct ProgressFacts;
+}
+
 /// How far a run has come. A step is one round of optimizer updates.
 class TRAINER_API Progress {
  public:
-  /// `planned_steps` is the run's length had it used today's batch size from its start.
-  Progress(std::int64_t step, std::int64_t epoch, std::int64_t total_steps,
-           std::int64_t steps_per_epoch, std::int64_t planned_steps);
+  explicit Progress(const detail::ProgressFacts& facts);
 
   /// Steps finished: 0 during the first.
   std::int64_t step() const;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace trainer {
 
@@ -18,22 +19,28 @@ class TRAINER_API State {
   explicit State(detail::StateData& data) : data_(&data) {}
 
   /// The host copies the tensor before training goes on.
-  void set_tensor(const std::string& name, const at::Tensor& value);
-  void set_integer(const std::string& name, std::int64_t value);
-  void set_real(const std::string& name, double value);
+  void set_tensor(std::string_view name, const at::Tensor& value);
+  void set_integer(std::string_view name, std::int64_t value);
+  void set_real(std::string_view name, double value);
+  /// Any bytes, such as a generator or a container that the component has written out.
+  void set_text(std::string_view name, std::string_view value);
 
-  bool contains(const std::string& name) const;
+  /// In alphabetical order.
+  std::vector<std::string> names() const;
+  bool contains(std::string_view name) const;
   /// On the CPU, and the caller's to keep.
-  at::Tensor tensor(const std::string& name) const;
-  std::int64_t integer(const std::string& name) const;
-  double real(const std::string& name) const;
+  at::Tensor tensor(std::string_view name) const;
+  std::int64_t integer(std::string_view name) const;
+  double real(std::string_view name) const;
+  std::string text(std::string_view name) const;
 
  private:
   detail::StateData* data_;
 };
 
 /// Opt-in for any component that remembers something between steps. Each rank gets its own state
-/// back; at another world size, every rank gets that of rank 0.
+/// back; at another world size, every rank gets that of rank 0. Only -R loads it: what -P and
+/// --predict need belongs in a model's buffers.
 class TRAINER_API Stateful {
  public:
   virtual ~Stateful();

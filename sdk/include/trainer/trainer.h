@@ -37,7 +37,8 @@ class TRAINER_API EvalStep {
   void add_loss(const LossValue& loss);
   /// Gives `output` and the batch to every `[metrics.NAME]`.
   void score(const Batch& output);
-  /// For the trainer's own scores, which are reported under the names given.
+  /// For the trainer's own scores, which are reported under the names given. The names that
+  /// Context::log_scalar refuses are refused here too.
   Sums sums();
   /// One sample's own scores, as a line of the run's scores/step-<N>.jsonl.
   void add_sample(std::string_view name, const Scores& scores);

@@ -133,7 +133,7 @@ struct Codec<Nested<Interface>> {
     set_component(field, Interface::kKind);
   }
   static void write(Value& /*value*/, const Nested<Interface>& /*in*/) {}
-  static void read(const Value& value, Nested<Interface>& out) { out.config = &value; }
+  static void read(const Value& value, Nested<Interface>& out) { out.config_ = &value; }
 };
 
 }  // namespace trainer::detail

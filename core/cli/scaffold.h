@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "core/base/file.h"
+
+namespace trainer::core {
+
+/// Writes the project of --new-plugin into `folder`, or if that is empty into one called `name`.
+/// It replaces no file. Returns what to tell the user.
+std::string scaffold(const std::string& name, const std::string& kind, fs::path folder);
+
+}  // namespace trainer::core

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "core/data/loader.h"
+
+namespace trainer::core {
+
+/// Reads a few batches again, in another order and from several threads at once. Returns how they
+/// differed and what to do about it, or nothing if they did not.
+std::string check_repeatability(const Source& source);
+
+}  // namespace trainer::core

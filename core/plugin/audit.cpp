@@ -1,0 +1,116 @@
+#include "core/plugin/audit.h"
+
+#include <fmt/ranges.h>
+#include <link.h>
+
+#include <array>
+#include <boost/core/demangle.hpp>
+#include <fstream>
+#include <set>
+
+#include "core/base/error.h"
+#include "core/base/install.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/plugin/catalog.h"
+#include "core/plugin/load.h"
+#include "core/report/verdicts.h"
+
+namespace trainer::core {
+namespace {
+
+void check_exports(const fs::path& file, Verdicts& verdicts) {
+  // Older linkers export all but the first by themselves.
+  constexpr std::array kExpected = {kEntryPoint, "_init", "_fini", "_edata", "_end", "__bss_start"};
+  std::vector<std::string> strays;
+  try {
+    std::ifstream stream(file, std::ios::binary);
+    for (const std::string& name : ElfFile(stream).exports()) {
+      if (std::ranges::count(kExpected, name) == 0) {
+        strays.push_back(boost::core::demangle(name.c_str()));
+      }
+    }
+  } catch (const Error& error) {
+    Verdicts::skip("exports", error.what());
+    return;
+  }
+  if (strays.empty()) {
+    Verdicts::pass("exports", "only the entry point");
+    return;
+  }
+  std::ranges::stable_sort(strays, {}, &std::string::size);
+  verdicts.fail("exports", fmt::format("another plugin could bind to {}\n"
+                                       "link it with trainer_add_plugin(), which hides them",
+                                       some_of(strays)));
+}
+
+std::set<fs::path> loaded_files() {
+  std::set<fs::path> files;
+  ::dl_iterate_phdr(
+      [](dl_phdr_info* object, std::size_t /*size*/, void* found) {
+        static_cast<std::set<fs::path>*>(found)->emplace(object->dlpi_name);
+        return 0;
+      },
+      &files);
+  return files;
+}
+
+/// `before` is what this process had loaded without the plugin.
+void check_dependencies(const fs::path& file, const std::set<fs::path>& before) {
+  std::vector<fs::path> known = {file.parent_path(), install_prefix() / "lib"};
+  for (const fs::path& library : before) {
+    if (library.filename() == "libtorch_cpu.so") {
+      known.push_back(library.parent_path());
+    }
+  }
+  std::vector<std::string> elsewhere;
+  for (const fs::path& library : loaded_files()) {
+    const auto holds_it = [&](const fs::path& folder) {
+      std::error_code ignored;
+      return fs::equivalent(folder, library.parent_path(), ignored);
+    };
+    if (!before.contains(library) && std::ranges::none_of(known, holds_it)) {
+      elsewhere.push_back(library.string());
+    }
+  }
+  if (elsewhere.empty()) {
+    Verdicts::pass("libraries", "all are found, beside it or among the trainer's own");
+  } else {
+    Verdicts::warn("libraries",
+                   fmt::format("another machine may lack {}\nput a copy of each beside the plugin",
+                               some_of(elsewhere)));
+  }
+}
+
+}  // namespace
+
+int audit_library(const fs::path& file) {
+  Library library = find_libraries(file, {}, host_stamp()).front();
+  if (!library.refusal.empty()) {
+    fail("{} is refused: {}", file.string(), library.refusal);
+  }
+  Verdicts verdicts;
+  const Stamp& stamp = library.stamp;
+  Verdicts::pass(
+      "stamp", fmt::format("{} {}, for SDK level {} and LibTorch {}", fmt::join(stamp.modules, " "),
+                           stamp.version, stamp.sdk_level, stamp.libtorch));
+  if (file.extension() != ".so") {
+    verdicts.fail("name", "it must end in .so, or no search will find it");
+  }
+  check_exports(file, verdicts);
+
+  const std::set<fs::path> before = loaded_files();
+  const std::string label = file.string();
+  const Activity activity(label);
+  try {
+    if (load_library(library).all.empty()) {
+      fail("it registers no component");
+    }
+  } catch (const Error& error) {
+    fail("{} is refused: {}", label, error.what());
+  }
+  check_dependencies(file, before);
+  return verdicts.exit_status();
+}
+
+}  // namespace trainer::core
