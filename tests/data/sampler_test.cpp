@@ -110,7 +110,7 @@ TEST(Random, HasTheMomentsThatItPromises) {
     const double value = random.normal(1, 2);
     sum += value;
     squares += (value - 1) * (value - 1);
-    ++faces[random.integer(-1, 1)];
+    ++faces[random.integer_inclusive(-1, 1)];
   }
   EXPECT_NEAR(sum / kDraws, 1, 0.02);
   EXPECT_NEAR(squares / kDraws, 4, 0.06);

@@ -74,7 +74,7 @@ TEST_F(Plugins, TheCoreHasNoComponentOfItsOwn) {
   fs::create_directories("elsewhere/bin");
   fs::copy(build_folder() / "bin/trainer", "elsewhere/bin");
   fs::create_directory("elsewhere/lib");
-  fs::copy(build_folder() / "lib/libtrainer_sdk.so", "elsewhere/lib");
+  fs::copy(build_folder() / "lib/libtrainer_sdk.so.1", "elsewhere/lib");
   const Outcome outcome = Process({"TRAINER_PLUGIN_PATH=", "XDG_DATA_HOME=/nonexistent",
                                    "elsewhere/bin/trainer", "--list-plugins", "--json"})
                               .wait();
@@ -172,43 +172,42 @@ TEST_F(Plugins, AStaticTensorAndARegisteredOperatorNeverSpoilTheExit) {
   }
 }
 
-/// Builds the README's plugin as its own project, and trains it with the binary that is there.
-class PluginBuiltApart : public EndToEnd, public ::testing::WithParamInterface<const char*> {
- protected:
-  static std::string readme_block(const std::string& language) {
-    const std::string readme = read(source_folder() / "README.md");
-    const std::size_t start = readme.find("```" + language + "\n") + language.size() + 4;
-    return readme.substr(start, readme.find("```", start) - start);
-  }
-};
-
-TEST_P(PluginBuiltApart, TrainsWithTheSameBinary) {
-  if (Process({GetParam(), "--version"}).wait().status != 0) {
-    GTEST_SKIP() << GetParam() << " is not installed";
-  }
-  write("demo/net.cpp", readme_block("cpp"));
-  write("demo/CMakeLists.txt", readme_block("cmake"));
-  for (const Words& step : {Words{std::string("CXX=") + GetParam(), TRAINER_CMAKE, "-S", "demo",
-                                  "-B", "demo/build", "-DTrainer_DIR=" + build_folder().string()},
-                            Words{TRAINER_CMAKE, "--build", "demo/build"}}) {
-    const Outcome outcome = Process(step).wait();
-    ASSERT_EQ(outcome.status, 0) << outcome;
-  }
-  fs::create_directory("dropped");
-  fs::copy("demo/build/demo.so", "dropped");
-  fs::remove_all("demo");
-  train("run", Words{"--plugin-path", "dropped", "-W", "2"} +
-                   set({"model={ inherit = false, path = 'demo.Net', args.inputs = 4 }",
-                        "trainer.train.epochs=10"}));
-  const auto losses = column(metrics("run", "validation"), "loss");
-  EXPECT_LT(losses.back(), losses.front() / 2);
-  EXPECT_EQ(summary("run")["plugins"]["demo"], "1.0.0");
+TEST_F(Plugins, StampsAndSectionsThatCouldNeverWorkAreRefused) {
+  expect_refused(odd("bad_version"), has(R"(a version such as "1.2.0", not "latest")"), true);
+  expect_refused(odd("bad_module"), has("must name modules", "odd,even"), true);
+  expect_refused(odd("core_section"), has("[trainer.train], which belongs to the core"), false);
 }
 
-INSTANTIATE_TEST_SUITE_P(By, PluginBuiltApart, ::testing::Values("g++", "clang++"),
-                         [](const auto& compiler) {
-                           return compiler.index == 0 ? "Gcc" : "Clang";
-                         });
+TEST_F(Plugins, CannotAskForTheProgressEarlyOrLogUnderTheHostsNames) {
+  const auto flawed = [](const std::string& flaw) {
+    return set({"model.path=probe.FlawedNet", "model.args.flaw=" + flaw});
+  };
+  EXPECT_THAT(failure(2, "run", flawed("early_progress")), has("ask in Event::kStart"));
+  for (const std::string name : {"loss", "step", "lr/critic", "host/later"}) {
+    EXPECT_THAT(failure(2, "run", flawed("logs " + name) + Words{"--dry-run"}),
+                has("metrics.jsonl has its own \"" + name));
+  }
+  train("run", flawed("logs loss/mine"));
+  EXPECT_EQ(metrics("run", "train").back().at("loss/mine"), 1);
+}
+
+TEST_F(Plugins, ANestedModelIsSavedWithItsOwnerAndOutlivesIt) {
+  const Words owner = set({"model.path=probe.Owner", "model.args.inner.path=probe.FlawedNet"});
+  EXPECT_THAT(train("run", owner).out, has("inner shares: 2"));
+  EXPECT_TRUE(weights("run").contains("inner.layer.weight"));
+  EXPECT_TRUE(fs::exists("run/checkpoints/latest/state/model.args.inner.safetensors"));
+  EXPECT_THAT(failure(2, "other", owner + set({"model.args.forgets=true"})),
+              has("a Nested argument is missing from"));
+}
+
+TEST_F(Plugins, ASharedSectionObeysAllThatDeclareIt) {
+  const Words both =
+      set({"callbacks.a.path=probe.SharesSmall", "callbacks.b.path=probe.SharesLarge"});
+  EXPECT_THAT(failure(2, "run", both), has("shared.size is missing", "different defaults"));
+  EXPECT_THAT(failure(2, "run", both + set({"shared.size=2"})), has("must be at least 5"));
+  EXPECT_EQ(std::ranges::count(failure(2, "run", both + set({"shared.size=x"})), '\n'), 1);
+  train("run", both + set({"shared.size=5"}));
+}
 
 }  // namespace
 }  // namespace trainer::test

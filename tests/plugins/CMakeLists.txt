@@ -1,6 +1,35 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/probe")
 trainer_add_plugin(probe
-  probe/callbacks.cpp probe/datasets.cpp probe/models.cpp probe/plugin.cpp probe/training.cpp)
+  probe/callbacks.cpp probe/datasets.cpp probe/flaws.cpp probe/models.cpp probe/plugin.cpp
+  probe/training.cpp)
+
+# What --new-plugin writes, built here with the shared precompiled header.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/template")
+foreach(kind model loss dataset trainer optimizer scheduler metric callback)
+  trainer_add_plugin(template_${kind} "${PROJECT_SOURCE_DIR}/sdk/template/kinds/${kind}.cpp")
+  add_dependencies(probe_plugin template_${kind}_plugin)
+endforeach()
+
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/teams")
+function(add_team name module version number)
+  trainer_add_plugin(${name} team.cpp)
+  target_compile_definitions(${name}_plugin PRIVATE
+    TEAM_MODULE="${module}" TEAM_VERSION="${version}" TEAM_NUMBER=${number} ${ARGN})
+  add_dependencies(probe_plugin ${name}_plugin)
+endfunction()
+
+add_team(red red 1.2.0 1)
+add_team(red_2 red 2.0.0 3)
+add_team(blue blue 0.3.0 2 TEAM_HAS_HELPER)
+foreach(library helper deep)
+  add_library(${library} SHARED helper.cpp)
+  target_include_directories(${library} PRIVATE "${PROJECT_SOURCE_DIR}/sdk/include")
+endforeach()
+target_compile_definitions(deep PRIVATE HELPER_IS_DEEP)
+target_link_libraries(helper PRIVATE deep)
+target_link_libraries(blue_plugin PRIVATE helper)
+# Like a library from elsewhere, it does not say where its own dependency is.
+set_target_properties(helper PROPERTIES SKIP_BUILD_RPATH ON LINK_OPTIONS LINKER:--disable-new-dtags)
 
 # Linked by hand, since trainer_add_plugin() would catch some of these mistakes.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/odd")
@@ -21,3 +50,7 @@ add_odd_library(no_stamp ODD_NO_STAMP)
 add_odd_library(crashes ODD_CRASHES)
 add_odd_library(throws ODD_THROWS)
 add_odd_library(undefined_symbol ODD_UNDEFINED)
+add_odd_library(bad_version [[ODD_FACTS="version=latest"]])
+add_odd_library(bad_module [[ODD_FACTS="modules=odd,even"]])
+add_odd_library(core_section ODD_SECTION)
+add_odd_library(exports ODD_EXPORTS)

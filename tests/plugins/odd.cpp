@@ -19,8 +19,22 @@ TRAINER_DETAIL_STAMP("modules=odd\nversion=1.0\n" TRAINER_DETAIL_BUILD_FACTS ODD
 
 namespace {
 
+struct Nothing {
+  static void describe(trainer::Args<Nothing>& /*args*/) {}
+};
+
+struct Options {
+  Nothing table;
+  static void describe([[maybe_unused]] trainer::Args<Options>& args) {
+#ifdef ODD_SECTION
+    args.section("trainer.train", &Options::table, "The core's.");
+#endif
+  }
+};
+
 class Idle : public trainer::Callback {
  public:
+  explicit Idle(const Options& /*options*/) {}
   void subscribe(trainer::Events& /*events*/) override {}
 };
 
@@ -35,8 +49,12 @@ __attribute__((constructor)) void announce() {
 
 TRAINER_API void function_that_nobody_defines();
 
+#ifdef ODD_EXPORTS
+TRAINER_API int stray_function() { return 0; }
+#endif
+
 extern "C" TRAINER_API void trainer_register_plugin(trainer::Registry& registry) {
-  registry.add<Idle>("Idle", "Does nothing.");
+  registry.add<Idle, Options>("Idle", "Does nothing.");
 #ifdef ODD_THROWS
   throw std::runtime_error("no licence server");
 #endif

@@ -12,7 +12,8 @@ add_sanitized(fuzz_parsers fuzzer,address,undefined
   tests/sanitize/fuzz_parsers.cpp core/base/json.cpp core/base/text.cpp core/checkpoint/manifest.cpp
   core/checkpoint/pickle.cpp core/checkpoint/safetensors.cpp core/checkpoint/state_dicts.cpp
   core/checkpoint/tensors.cpp core/checkpoint/torch_file.cpp core/config/parse.cpp
-  core/config/value.cpp core/plugin/stamp.cpp plugins/vision/exif.cpp plugins/vision/idx_file.cpp)
+  core/config/value.cpp core/plugin/elf.cpp core/plugin/stamp.cpp core/plugin/version.cpp
+  plugins/vision/exif.cpp plugins/vision/idx_file.cpp)
 target_link_libraries(fuzz_parsers PRIVATE Crc32c::crc32c tomlplusplus::tomlplusplus ZLIB::ZLIB)
 
 add_sanitized(loader_races thread

@@ -13,6 +13,7 @@
 #include "core/checkpoint/torch_file.h"
 #include "core/config/parse.h"
 #include "core/plugin/stamp.h"
+#include "core/plugin/version.h"
 #include "plugins/vision/exif.h"
 #include "plugins/vision/idx_file.h"
 
@@ -36,7 +37,12 @@ void touch(const TensorMap& tensors) {
 
 void try_stamp(std::string_view bytes) {
   std::istringstream stream{std::string(bytes)};
-  incompatibility(read_stamp(stream), parse_stamp("sdk_level=1"));
+  const ElfFile file(stream);
+  const Stamp stamp = read_stamp(file);
+  incompatibility(stamp, parse_stamp("sdk_level=1"));
+  is_version(stamp.version);
+  file.needed();
+  file.exports();
 }
 
 void try_pickle(std::string_view bytes) {

@@ -112,15 +112,25 @@ log_interval = 1
 )");
 }
 
-Words EndToEnd::command(const Words& arguments, const Words& environment) {
+Words EndToEnd::surroundings() {
   // One thread, since tests run side by side; and on the CPU, whatever the machine has.
   return Words{"-u",
                "LD_LIBRARY_PATH",
                "OMP_NUM_THREADS=1",
                "CUDA_VISIBLE_DEVICES=",
                "XDG_DATA_HOME=" + fs::absolute("data home").string(),
-               "TRAINER_PLUGIN_PATH=" + (build_folder() / "tests/probe").string()} +
-         environment + Words{build_folder() / "bin/trainer"} + arguments;
+               "TRAINER_PLUGIN_PATH=" + (build_folder() / "tests/probe").string()};
+}
+
+Words EndToEnd::command(const Words& arguments, const Words& environment) {
+  return surroundings() + environment + Words{build_folder() / "bin/trainer"} + arguments;
+}
+
+Outcome EndToEnd::script(const std::string& text, const Words& environment) {
+  const std::string path = "PATH=" + (build_folder() / "bin").string() + ":/usr/bin:/bin";
+  return Process(surroundings() + Words{path} + environment +
+                 Words{"bash", "-euo", "pipefail", "-c", text})
+      .wait();
 }
 
 Outcome EndToEnd::trainer(const Words& arguments, const Words& environment) {
@@ -149,13 +159,15 @@ void WithPython::SetUp() {
   }
 }
 
+std::string WithPython::interpreter() {
+  return core::environment_variable("TRAINER_ORACLE_PYTHON").value_or("");
+}
+
 Json WithPython::python(const std::string& script, const Words& arguments) {
-  const Outcome outcome =
-      Process(Words{"OMP_NUM_THREADS=1",
-                    core::environment_variable("TRAINER_ORACLE_PYTHON").value_or(""), "-I",
-                    source_folder() / "tests/oracle" / script} +
-              arguments)
-          .wait();
+  const Outcome outcome = Process(Words{"OMP_NUM_THREADS=1", interpreter(), "-I",
+                                        source_folder() / "tests/oracle" / script} +
+                                  arguments)
+                              .wait();
   EXPECT_EQ(outcome.status, 0) << outcome;
   return Json::parse(outcome.out);
 }

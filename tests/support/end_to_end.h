@@ -41,8 +41,12 @@ class EndToEnd : public Sandbox {
  protected:
   EndToEnd();
 
+  /// What every command starts with.
+  static Words surroundings();
   /// The command for `trainer ARGUMENTS`, with the probe plugin on its path.
   static Words command(const Words& arguments, const Words& environment = {});
+  /// A bash script that stops at its first failure, with `trainer` on PATH.
+  static Outcome script(const std::string& text, const Words& environment = {});
   static Outcome trainer(const Words& arguments, const Words& environment = {});
   /// `trainer -C base.toml -o FOLDER ARGUMENTS`, whatever comes of it.
   static Outcome attempt(const std::string& folder, const Words& arguments = {});
@@ -56,6 +60,7 @@ class EndToEnd : public Sandbox {
 class WithPython : public EndToEnd {
  protected:
   void SetUp() override;
+  static std::string interpreter();
   /// What the script prints, as JSON.
   static Json python(const std::string& script, const Words& arguments);
 };

@@ -67,7 +67,8 @@ class Fault : public trainer::Callback {
   }
 
   void strike_if_due() const {
-    if (context_.rank() != options_.rank || context_.progress().step() != options_.step) {
+    const int64_t step = options_.at == "construction" ? 0 : context_.progress().step();
+    if (context_.rank() != options_.rank || step != options_.step) {
       return;
     }
     const auto marker = context_.run_folder() / c10::str(options_.action, "-", options_.step);

@@ -16,6 +16,7 @@ TORCH_LIBRARY(probe, library) { library.def("add_ones", add_ones); }  // NOLINT
 TRAINER_PLUGIN("probe probe.extra", "1.2.3", registry) {
   probe::add_callbacks(registry);
   probe::add_datasets(registry);
+  probe::add_flaws(registry);
   probe::add_models(registry);
   probe::add_training(registry);
 }

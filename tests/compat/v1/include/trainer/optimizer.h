@@ -1,0 +1,33 @@
+#pragma once
+
+#include <trainer/component.h>
+#include <trainer/state.h>
+
+namespace trainer {
+
+/// Updates the parameters that Context::parameters gives its constructor, and saves its state
+/// under their names.
+class TRAINER_API Optimizer : public Component, public Stateful {
+ public:
+  static constexpr Kind kKind = Kind::kOptimizer;
+  ~Optimizer() override;
+
+  /// The configured learning rate, for the logs.
+  virtual double rate() const = 0;
+  /// Called with gradient mode off. The gradients are finite, averaged and clipped, and have their
+  /// parameter's strides. A parameter that no rank used has none, and must stay as it is.
+  virtual void step(double rate_factor) = 0;
+};
+
+/// Opt-in for optimizers whose kernels can scale and skip by themselves. That saves a pass over
+/// the gradients, and the host need not wait for the device. It is called in place of `step`.
+class TRAINER_API FusesStep {
+ public:
+  virtual ~FusesStep();
+  /// Both tensors hold one float, on the parameters' device. Divide each gradient by `divisor`
+  /// first. If `skip` is 1, change nothing: the gradients may not be finite.
+  virtual void fused_step(double rate_factor, const at::Tensor& divisor,
+                          const at::Tensor& skip) = 0;
+};
+
+}  // namespace trainer
