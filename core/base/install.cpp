@@ -9,6 +9,8 @@ fs::path install_prefix() {
   return fs::read_symlink("/proc/self/exe").parent_path().parent_path();
 }
 
+fs::path bundled_plugins() { return install_prefix() / "lib/trainer/plugins"; }
+
 fs::path shipped(const fs::path& name) { return install_prefix() / "share/trainer" / name; }
 
 }  // namespace trainer::core

@@ -13,6 +13,8 @@ std::string_view trainer_version();
 /// The folder that holds bin/trainer.
 fs::path install_prefix();
 
+fs::path bundled_plugins();
+
 /// `name` under share/trainer.
 fs::path shipped(const fs::path& name);
 

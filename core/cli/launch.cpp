@@ -155,7 +155,9 @@ bool starts_mpi(const Task& task) {
 }
 
 void place_ranks(Task& task, const Options& options, int gpus) {
-  task.placement = place(options.placement, gpus, environment_variable);
+  const auto unset = [](const std::string& /*name*/) { return std::optional<std::string>(); };
+  task.placement = task.mode == Mode::kCheck ? place({}, gpus, unset)
+                                             : place(options.placement, gpus, environment_variable);
   task.devices = options.placement.devices;
   if (task.needs_one_rank()) {
     task.placement.world_size = task.placement.ranks = 1;
@@ -227,7 +229,7 @@ int launch(const Options& options) {
     return report(checked);
   }
   place_ranks(task, options, checked.gpu_count);
-  if (task.needs_one_rank() && !task.placement.has_rank_zero()) {
+  if (task.mode == Mode::kPredict && !task.placement.has_rank_zero()) {
     return kExitDone;
   }
   // Not by torchrun's count of restarts: each node has its own, and a refused folder raises it too.

@@ -115,7 +115,7 @@ void expand_homes(Options& options) {
 void find_recipe(std::string& configuration) {
   std::error_code ignored;
   if (configuration.empty() || configuration.find_first_of("/.") != std::string::npos ||
-      fs::exists(configuration, ignored)) {
+      (fs::exists(configuration, ignored) && !fs::is_directory(configuration, ignored))) {
     return;
   }
   const fs::path folder = shipped("configs/train");

@@ -35,8 +35,10 @@ void check_name(const std::string& name) {
         "to choose the folder, add -o DIR",
         name, kMaxNameBytes);
   }
-  for (const Library& library :
-       find_libraries({}, {install_prefix() / "lib/trainer/plugins"}, host_stamp())) {
+  if (name == "inherit") {
+    fail("--new-plugin inherit: configs reserve that word; choose another name");
+  }
+  for (const Library& library : find_libraries({}, {bundled_plugins()}, host_stamp())) {
     if (library.serves(name)) {
       fail("--new-plugin {}: it would hide that module of {}; choose another name", name,
            library.file.string());

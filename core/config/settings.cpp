@@ -144,8 +144,8 @@ void declare_settings(detail::Field& schema) {
 
 bool is_host_name(std::string_view name) {
   constexpr std::array kKeys = {
-      "phase", "step", "epoch", "samples", "loss", "samples_per_second", "data_wait_seconds"};
-  constexpr std::array kFamilies = {"lr", "grad_norm", "loss_scale", "host"};
+      "phase", "step", "epoch", "samples", "samples_per_second", "data_wait_seconds"};
+  constexpr std::array kFamilies = {"loss", "lr", "grad_norm", "loss_scale", "host"};
   return std::ranges::count(kKeys, name) > 0 ||
          std::ranges::count(kFamilies, name.substr(0, name.find('/'))) > 0;
 }

@@ -43,8 +43,9 @@ MicroBatch Source::read(std::int64_t epoch, std::int64_t offset) const {
                   .global_size = sampler.batch_size_at(offset)};
   std::vector<std::int64_t> rows = part.indices;
   if (fills_rows && rows.size() < 2) {
-    rows.assign(
-        2, (part.empty() ? sampler.share(epoch, offset, 0, world_size) : part.indices).front());
+    const std::int64_t filler =
+        part.empty() ? sampler.share(epoch, offset, 0, world_size).front() : rows.front();
+    rows = std::vector<std::int64_t>(2, filler);
     part.presence = static_cast<double>(part.indices.size()) / 2;
   }
   if (rows.empty()) {

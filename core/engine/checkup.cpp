@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/checkpoint/match.h"
 #include "core/checkpoint/safetensors.h"
@@ -16,7 +17,7 @@
 namespace trainer::core {
 namespace {
 
-/// Before the save, and again after it.
+/// Before the save, and again after it. The last of them begins an epoch.
 constexpr std::int64_t kSteps = 3;
 
 /// What a checkpoint holds.
@@ -60,7 +61,7 @@ class Trial {
         stepper_(run_, assembly_) {
     plan_steps(run_, assembly_.training.value().sampler);
     // A schedule need not make sense past the run's end.
-    run_.total_steps = std::max(run_.total_steps, 2 * kSteps);
+    run_.total_steps = std::max(run_.total_steps, 2 * kSteps * run_.steps_per_epoch);
     run_.planned_steps = std::max(run_.planned_steps, run_.total_steps);
   }
 
@@ -86,15 +87,20 @@ class Trial {
   /// Trains, validates on one batch, and saves.
   Saved advance() {
     for (std::int64_t count = 0; count < kSteps; ++count) {
-      step();
+      step(/*ends_epoch=*/count == kSteps - 2);
     }
     if (const auto result = assembly_.validation ? evaluate(run_, assembly_, 1) : std::nullopt) {
       run_.scores = result->scores;
       assembly_.fire(Event::kScored);
     }
+    if (own_status().stop_signal != 0) {
+      fail("the check was stopped by signal {}", own_status().stop_signal.load());
+    }
     assembly_.fire(Event::kCheckpoint);
     return save();
   }
+
+  void end() { assembly_.fire(Event::kEnd); }
 
   Saved save() {
     Saved saved{.position = run_.position,
@@ -136,8 +142,8 @@ class Trial {
   }
 
  private:
-  void step() {
-    const Position& position = run_.position;
+  void step(bool ends_epoch) {
+    Position& position = run_.position;
     if (position.offset == 0) {
       run_.reseed(Stream::kEpochStart);
       assembly_.fire(Event::kEpochStart);
@@ -151,6 +157,10 @@ class Trial {
           moved_.insert(name);
         }
       }
+    }
+    if (ends_epoch && position.offset > 0) {
+      ++position.epoch;
+      position.offset = 0;
     }
     if (position.offset == 0) {
       assembly_.fire(Event::kEpochEnd);
@@ -232,6 +242,7 @@ int check_up(const Run& blank) {
   const Saved middle = unbroken->advance();
   const Saved end = unbroken->advance();
   unbroken->check_gradients(verdicts);
+  unbroken->end();
   unbroken.reset();
   check_state(blank, middle, end, data_repeats && blank.runtime.device.is_cpu(), verdicts);
   return verdicts.exit_status();

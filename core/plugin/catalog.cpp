@@ -30,6 +30,7 @@ Stamp host_stamp() { return parse_stamp(TRAINER_DETAIL_BUILD_FACTS); }
 
 Catalog::Catalog(const std::vector<fs::path>& requested, const fs::path& first)
     : requested_(requested),
+      first_(first),
       folders_(plugin_folders(requested)),
       libraries_(find_libraries(first, folders_, host_stamp())) {}
 
@@ -63,7 +64,7 @@ const Library* Catalog::provider(const std::string& module) {
       continue;
     }
     for (const Library& rival : libraries_) {
-      if (&rival != &library && usable(rival) &&
+      if (&rival != &library && library.file != first_ && usable(rival) &&
           rival.file.parent_path() == library.file.parent_path()) {
         fail("{} and {} both provide the module \"{}\"; keep one of them in that folder",
              library.file.string(), rival.file.filename().string(), module);
@@ -201,8 +202,13 @@ std::vector<const Library*> Catalog::loaded() const {
 PluginBuilds Catalog::builds() const {
   PluginBuilds builds;
   for (const Library* library : loaded()) {
-    builds.versions[library->stamp.modules.front()] = library->stamp.version;
-    builds.hashes[library->stamp.modules.front()] = library->sha256;
+    // One that is shadowed in its first module is still loaded for its others.
+    const auto& modules = library->stamp.modules;
+    const auto free = std::ranges::find_if(
+        modules, [&](const std::string& module) { return !builds.versions.contains(module); });
+    const std::string& name = free == modules.end() ? library->sha256 : *free;
+    builds.versions[name] = library->stamp.version;
+    builds.hashes[name] = library->sha256;
   }
   return builds;
 }

@@ -66,6 +66,7 @@ class Catalog {
   [[noreturn]] void fail_unknown(const std::string& path, std::optional<Kind> kind);
 
   std::vector<fs::path> requested_;
+  fs::path first_;
   std::vector<fs::path> folders_;
   std::vector<Library> libraries_;
   std::map<const Library*, detail::Definitions> loaded_;

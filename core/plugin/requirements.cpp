@@ -1,12 +1,19 @@
 #include "core/plugin/requirements.h"
 
 #include "core/base/error.h"
+#include "core/base/install.h"
 #include "core/plugin/version.h"
 
 namespace trainer::core {
 namespace {
 
 void require(const std::string& module, const std::string& requirement, Catalog& catalog) {
+  if (module == "trainer") {
+    if (!satisfies(trainer_version(), requirement)) {
+      fail("this trainer is version {}", trainer_version());
+    }
+    return;
+  }
   const Library* used = catalog.provider(module);
   if (used == nullptr) {
     fail("{}", catalog.explain_absence(module));
@@ -35,6 +42,12 @@ std::vector<std::string> unmet_requirements(const Value& config, Catalog& catalo
     return problems;
   }
   for (const Value& entry : table->items) {
+    if (entry.is_table()) {
+      problems.push_back(
+          fmt::format(R"({}: in [requires], a name with dots needs quotes: "a.b" = ">=1")",
+                      to_string(entry.origin)));
+      continue;
+    }
     // The check of the config reports values that are no text.
     if (entry.is != Value::Is::kString && (entry.text.empty() || detail::is_none(entry))) {
       continue;

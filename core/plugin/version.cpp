@@ -57,7 +57,9 @@ bool meets(const Version& found, std::string_view clause) {
     fail(R"("{}" is not a requirement; write ">=1.2", ">=1.2, <2", "==1.2.0" or "==1.2.*")",
          clause);
   }
-  const std::strong_ordering order = compare(found, wanted);
+  // "<2" is there to keep out all of version 2, its candidates too.
+  const std::strong_ordering order =
+      compare(sign == "<" ? Version{.numbers = found.numbers, .suffix = ""} : found, wanted);
   if (std::is_eq(order)) {
     return sign.ends_with('=') && sign != "!=";
   }

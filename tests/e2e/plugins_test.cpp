@@ -183,12 +183,12 @@ TEST_F(Plugins, CannotAskForTheProgressEarlyOrLogUnderTheHostsNames) {
     return set({"model.path=probe.FlawedNet", "model.args.flaw=" + flaw});
   };
   EXPECT_THAT(failure(2, "run", flawed("early_progress")), has("ask in Event::kStart"));
-  for (const std::string name : {"loss", "step", "lr/critic", "host/later"}) {
+  for (const std::string name : {"loss", "loss/term", "step", "lr/critic", "host/later"}) {
     EXPECT_THAT(failure(2, "run", flawed("logs " + name) + Words{"--dry-run"}),
                 has("metrics.jsonl has its own \"" + name));
   }
-  train("run", flawed("logs loss/mine"));
-  EXPECT_EQ(metrics("run", "train").back().at("loss/mine"), 1);
+  train("run", flawed("logs mine/loss"));
+  EXPECT_EQ(metrics("run", "train").back().at("mine/loss"), 1);
 }
 
 TEST_F(Plugins, ANestedModelIsSavedWithItsOwnerAndOutlivesIt) {

@@ -54,6 +54,14 @@ TEST_F(Tools, DoNotTrustAHalfMadeEnvironment) {
   EXPECT_EQ(read("calls"), "\n\n");
 }
 
+TEST_F(Tools, InstallIntoNoFolderThatHoldsAnything) {
+  write("mine/notes.txt", "precious");
+  const Outcome outcome = Process({source_folder() / "tools/install", "mine"}).wait();
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, has("is not an empty folder"));
+  EXPECT_EQ(read("mine/notes.txt"), "precious");
+}
+
 TEST_F(Tools, RefuseAMicromambaWithTheWrongChecksum) {
   stand_in("curl", kWrongDownload);
   const Outcome outcome = use_environment();

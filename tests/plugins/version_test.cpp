@@ -27,6 +27,7 @@ TEST(Versions, TakeWildcardsAndSuffixes) {
   EXPECT_TRUE(satisfies("1.2.0+cuda", "==1.2"));
   EXPECT_FALSE(satisfies("1.2.0-rc1", ">=1.2"));
   EXPECT_TRUE(satisfies("1.2.0-rc1", ">1.1"));
+  EXPECT_FALSE(satisfies("2.0.0-rc1", "<2"));
 }
 
 TEST(Versions, RefuseWhatIsNoRequirement) {

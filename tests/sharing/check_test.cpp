@@ -53,6 +53,8 @@ TEST_F(CheckPlugin, FindsParametersWithoutAGradient) {
 
 TEST_F(CheckPlugin, FindsStateThatIsNotSavedOrNotLoaded) {
   EXPECT_THAT(check(net("unsaved"), 2).out, has("FAILED   state", "parts from an unbroken one"));
+  EXPECT_THAT(check(net("unsaved_epochs") + set({"train_dataset.args.size=1000"}), 2).out,
+              has("parts from an unbroken one"));
   EXPECT_THAT(check(net("unloaded"), 2).out, has("does not bring back [model] calls"));
 }
 
@@ -70,17 +72,19 @@ TEST_F(CheckPlugin, FindsWhatIsWrongWithTheFileItself) {
 }
 
 TEST_F(CheckPlugin, ChecksTheNamedFileAndNoOtherOfItsModule) {
-  write("stale/red.so", read(build_folder() / "tests/teams/red.so"));
-  const Words flags = {"--check-plugin", build_folder() / "tests/teams/red_2.so", "-C",
-                       "base.toml"};
-  write("fresh/red.so", read(flags[1]));
-  const Outcome outcome =
-      trainer(Words{"--check-plugin", "fresh/red.so", "-C", "base.toml", "--plugin-path", "stale"} +
-              set({"model.path=red.Net", "requires.red=>=2"}));
+  const fs::path teams = build_folder() / "tests/teams";
+  const Words flags = {"--check-plugin", teams / "red_2.so", "-C",
+                       "base.toml",      "--plugin-path",    teams};
+  const Outcome outcome = trainer(flags + set({"model.path=red.Net", "requires.red=>=2"}));
   EXPECT_EQ(outcome.status, 0) << outcome;
-  const Outcome unused = trainer(flags);
+  // Nor does a launcher's rank make it leave the work to another.
+  const Outcome unused = trainer(flags, {"RANK=1", "WORLD_SIZE=2"});
   EXPECT_EQ(unused.status, 2);
   EXPECT_THAT(unused.out, has("it uses none of this plugin's components: red.Net, red.Error"));
+}
+
+TEST_F(CheckPlugin, DoesNotPassWhenItIsCutShort) {
+  EXPECT_THAT(check(fault("step = 1, action = 'sigterm'"), 2).err, has("stopped by signal 15"));
 }
 
 }  // namespace

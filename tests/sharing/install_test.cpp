@@ -52,6 +52,8 @@ TEST_F(Install, HasRecipesByNameAndForInheriting) {
   EXPECT_EQ(trainer({"-C", "child.toml"}).status, 0);
   EXPECT_EQ(summary("deep/er/kept/child")["steps"], 1);
   EXPECT_THAT(trainer({"-C", "helo"}).err, has("no such recipe; did you mean \"hello\"?"));
+  fs::create_directory("dcgan");
+  EXPECT_THAT(trainer({"-C", "dcgan", "--print-config"}).out, has("vision.GAN"));
   write("hello", "mine = true");
   EXPECT_EQ(trainer({"-C", "hello", "--print-config"}).out, "mine = true\n");
   EXPECT_THAT(trainer({"--get-data", "; true"}, {"TRAINER_DATA=data"}).err,

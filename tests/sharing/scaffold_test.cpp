@@ -14,14 +14,14 @@ TEST_F(Scaffold, BuildsWithTheTrainersOwnToolchainAndPassesItsTest) {
       ./build.sh >rebuilt.txt
       cd ..
       trainer --describe test.Net -C "it's mine/train.toml"
-      trainer -C "it's mine/train.toml" -o run)",
+      trainer -C "it's mine/train.toml")",
                                  {"CXX=false", "CXXFLAGS=--no-such-flag"});
   ASSERT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(outcome.out, AllOf(has(R"('it'\''s mine/build.sh')", "test passed its test"),
                                  ::testing::ContainsRegex("hidden +integer +96")));
   EXPECT_THAT(read("it's mine/rebuilt.txt"), AllOf(has("model.cpp"), Not(has("pch"))));
   EXPECT_EQ(std::ranges::count(read("it's mine/CMakeLists.txt"), '\n'), 10);
-  EXPECT_EQ(summary("run")["plugins"]["test"], "0.1.0");
+  EXPECT_EQ(summary("it's mine/runs/train")["plugins"]["test"], "0.1.0");
 }
 
 TEST_F(Scaffold, RefusesBadNamesAndKindsAndReplacesNoFile) {
@@ -33,6 +33,7 @@ TEST_F(Scaffold, RefusesBadNamesAndKindsAndReplacesNoFile) {
   for (const char* name : {"a/b", "a.b", "a b", "a\"b", "$(a)", "1st", "модель", ".."}) {
     EXPECT_THAT(refusal({name}), has("a name starts with a letter")) << name;
   }
+  EXPECT_THAT(refusal({"inherit"}), has("configs reserve"));
   EXPECT_THAT(refusal({"vision"}), has("would hide"));
   EXPECT_THAT(refusal({"mine", "--kind", "modle"}), has("did you mean \"model\"?"));
   EXPECT_EQ(std::distance(fs::directory_iterator("."), {}), 1);
@@ -76,6 +77,7 @@ TEST_F(Scaffold, MistakesThatWouldBeSilentDoNotCompile) {
   write("wrong/wrong.cpp", R"(#include <trainer/registry.h>
       #include <trainer/callback.h>
       #include <trainer/context.h>
+      #include <trainer/dataset.h>
       #include <trainer/state.h>
       struct Idle : trainer::Callback { void subscribe(trainer::Events&) override {} };
       class Hidden : public Idle, trainer::Stateful {
@@ -83,14 +85,22 @@ TEST_F(Scaffold, MistakesThatWouldBeSilentDoNotCompile) {
         void load_state(const trainer::State&) override {}
       };
       struct Prepares : Idle { static void prepare(const trainer::Context&) {} };
+      struct Data : trainer::Dataset {
+        static void prepare() {}
+        static void open(int) {}
+        int64_t size() const override { return 1; }
+        trainer::Batch get(int64_t, trainer::Random&) const override { return {}; }
+      };
       void add(trainer::Registry& registry) {
+        registry.add<Data>("Data", "");
         registry.add<Hidden>("Hidden", "");
         registry.add<Prepares>("Prepares", "");
       })");
   const Outcome outcome = trainer({"--build-plugin", "wrong"});
   EXPECT_NE(outcome.status, 0);
   EXPECT_THAT(outcome.out + outcome.err, has("derive from Stateful and Subscribes publicly",
-                                             "only a dataset can have prepare()"));
+                                             "only a dataset can have prepare()",
+                                             "a static prepare() takes", "a static open() takes"));
 }
 
 }  // namespace

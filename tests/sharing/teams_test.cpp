@@ -67,7 +67,9 @@ TEST_F(Teams, AConfigCanRequireVersions) {
   EXPECT_THAT(failure(2, "run", {}), has("requires red", "no plugin provides the module \"red\""));
   EXPECT_THAT(failure(2, "run", red() + set({"requires.red=1.2"})), has("is not a requirement"));
   EXPECT_THAT(failure(2, "run", red() + set({"requires=3"})), has("requires must be a table"));
-  train("dropped", red() + set({"requires.red=false"}));
+  EXPECT_THAT(failure(2, "run", set({"requires.trainer=<1", "requires.probe.extra=>=1"})),
+              has("this trainer is version", "a name with dots needs quotes"));
+  train("dropped", red() + set({"requires.red=false", "requires.trainer=>=1.0"}));
   train("run", Words{"--plugin-path", "red next"} + red());
   EXPECT_EQ(summary("run")["plugins"]["red"], "2.0.0");
 }

@@ -21,13 +21,12 @@ install_micromamba() {
   mv "$target.part" "$target"
 }
 
+# create_environment FILE PREFIX, which is empty or absent
 create_environment() {
   local file=$1 prefix=$2 micromamba=$cache/bin/micromamba-$micromamba_release
-  [[ -e $prefix/.complete ]] && return
   [[ $(uname -sm) == "Linux x86_64" ]] ||
     die "the pinned environment is for Linux on x86-64; see docs/building.md to use your own LibTorch"
-  say "Making the environment $prefix (once; a few minutes)"
-  rm -rf "$prefix"
+  say "Making the environment $prefix (once; up to a few minutes)"
   # So that one for CUDA can also be made where there is no GPU, as on a cluster's login node.
   local -x CONDA_OVERRIDE_CUDA=13.0
   local -a create
@@ -43,7 +42,13 @@ create_environment() {
   fi
   "${create[@]}" --quiet --prefix "$prefix" --file "$file" >&2 ||
     die "could not make the environment of $file"
-  touch "$prefix/.complete"
+}
+
+cache_environment() {
+  [[ -e $2/.complete ]] && return
+  rm -rf "$2"
+  create_environment "$@"
+  touch "$2/.complete"
 }
 
 # pins_of NAME: an environment's file. Those without a file of their own are derived.
@@ -69,7 +74,7 @@ use_environment() {
     pins_of "$1" >"$file.$$"
     mv "$file.$$" "$file"
   fi
-  with_lock "$prefix.lock" create_environment "$file" "$prefix"
+  with_lock "$prefix.lock" cache_environment "$file" "$prefix"
 }
 
 configure_and_build() {

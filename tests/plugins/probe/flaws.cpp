@@ -52,7 +52,7 @@ class FlawedData : public trainer::Dataset, public trainer::ServesBatches {
 };
 
 /// Its output grows with a count of its calls.
-class FlawedNet : public trainer::Model, public trainer::Stateful {
+class FlawedNet : public trainer::Model, public trainer::Stateful, public trainer::Subscribes {
  public:
   FlawedNet(const FlawOptions& options, const Context& context)
       : flaw_(&options.flaw),
@@ -61,6 +61,12 @@ class FlawedNet : public trainer::Model, public trainer::Stateful {
         gate_(register_parameter("gate", torch::ones({}))) {
     if (*flaw_ == "early_progress") {
       calls_ = context.progress().total_steps();
+    }
+  }
+
+  void subscribe(trainer::Events& events) override {
+    if (*flaw_ == "unsaved_epochs") {
+      events.on(Event::kEpochEnd, [this] { calls_ += ++epochs_; });
     }
   }
 
@@ -92,6 +98,7 @@ class FlawedNet : public trainer::Model, public trainer::Stateful {
   torch::nn::Linear layer_;
   torch::Tensor gate_;
   int64_t calls_ = 0;
+  int64_t epochs_ = 0;
 };
 
 struct OwnerOptions {

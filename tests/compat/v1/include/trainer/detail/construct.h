@@ -33,24 +33,26 @@ Options read_options(const Value& args) {
 }
 
 /// Whether the host would find the opt-in interface, if `T` has it.
-template <class T, class Interface, Kind kServes = T::kKind>
-constexpr bool kOptsInRightly = !std::is_base_of_v<Interface, T> ||
-                                (std::is_convertible_v<T*, Interface*> && T::kKind == kServes);
+template <class T, class Interface>
+constexpr bool opts_in_rightly(Kind serves = T::kKind) {
+  return !std::is_base_of_v<Interface, T> ||
+         (std::is_convertible_v<T*, Interface*> && T::kKind == serves);
+}
 
 /// `Given` is `const Options&`, or nothing for a component without options.
 template <class T, class Options, class... Given>
 struct Construct {
   static_assert(std::is_convertible_v<T*, Component*>,
                 "a component derives publicly from its kind");
-  static_assert(kOptsInRightly<T, Stateful> && kOptsInRightly<T, Subscribes>,
+  static_assert(opts_in_rightly<T, Stateful>() && opts_in_rightly<T, Subscribes>(),
                 "derive from Stateful and Subscribes publicly");
-  static_assert(kOptsInRightly<T, ServesBatches, Kind::kDataset> &&
-                    kOptsInRightly<T, Collates, Kind::kDataset>,
+  static_assert(opts_in_rightly<T, ServesBatches>(Kind::kDataset) &&
+                    opts_in_rightly<T, Collates>(Kind::kDataset),
                 "ServesBatches and Collates are public bases, and only of datasets");
-  static_assert(kOptsInRightly<T, FusesStep, Kind::kOptimizer>,
+  static_assert(opts_in_rightly<T, FusesStep>(Kind::kOptimizer),
                 "FusesStep is a public base, and only of optimizers");
-  static_assert(kOptsInRightly<T, Predicts, Kind::kTrainer> &&
-                    kOptsInRightly<T, Summarizes, Kind::kTrainer>,
+  static_assert(opts_in_rightly<T, Predicts>(Kind::kTrainer) &&
+                    opts_in_rightly<T, Summarizes>(Kind::kTrainer),
                 "Predicts and Summarizes are public bases, and only of trainers");
 
   static constexpr bool kIsDataset = T::kKind == Kind::kDataset;
@@ -63,6 +65,12 @@ struct Construct {
         std::shared_ptr<Dataset>(component.open(options..., file));
       };
   static_assert(!kPrepares || kIsDataset, "only a dataset can have prepare()");
+  static_assert(
+      kPrepares || !kIsDataset || !requires { *&T::prepare; },
+      "a static prepare() takes the options, if there are any, and a const Context&");
+  static_assert(
+      kOpens || !kIsDataset || !requires { *&T::open; },
+      "a static open() takes the options, if there are any, and a path");
 
   static std::shared_ptr<Component> create(const Value& args, const Context& context) {
     return with_options(args, [&](Given... options) {
