@@ -70,7 +70,7 @@ void check_dependencies(const fs::path& file, const std::set<fs::path>& before) 
       return fs::equivalent(folder, library.parent_path(), ignored);
     };
     if (!before.contains(library) && std::ranges::none_of(known, holds_it)) {
-      elsewhere.push_back(library.string());
+      elsewhere.push_back(library.lexically_normal().string());
     }
   }
   if (elsewhere.empty()) {

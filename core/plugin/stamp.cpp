@@ -78,7 +78,7 @@ std::string incompatibility(const Stamp& plugin, const Stamp& host) {
   if (differences.empty()) {
     return is_version(plugin.version)
                ? ""
-               : fmt::format("its TRAINER_PLUGIN needs a version such as \"1.2.0\", not \"{}\"",
+               : fmt::format(R"(its TRAINER_PLUGIN needs a version such as "1.2.0", not "{}")",
                              plugin.version);
   }
   return fmt::format("it was built for {}; rebuild it against this trainer",

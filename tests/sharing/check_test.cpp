@@ -60,7 +60,7 @@ TEST_F(CheckPlugin, FindsStateThatIsNotSavedOrNotLoaded) {
 
 TEST_F(CheckPlugin, FindsWhatIsWrongWithTheFileItself) {
   const auto alone = [](const std::string& name) {
-    Outcome outcome = trainer({"--check-plugin", build_folder() / "tests/odd" / name});
+    const Outcome outcome = trainer({"--check-plugin", build_folder() / "tests/odd" / name});
     EXPECT_EQ(outcome.status, 2) << outcome;
     return outcome.out + outcome.err;
   };

@@ -28,7 +28,7 @@ create_environment() {
     die "the pinned environment is for Linux on x86-64; see docs/building.md to use your own LibTorch"
   say "Making the environment $prefix (once; up to a few minutes)"
   # So that one for CUDA can also be made where there is no GPU, as on a cluster's login node.
-  local -x CONDA_OVERRIDE_CUDA=13.0
+  [[ $(<"$file") != *cuda* ]] || local -x CONDA_OVERRIDE_CUDA=13.0
   local -a create
   if have micromamba; then
     create=(micromamba create --root-prefix "$cache/mamba" --yes)
