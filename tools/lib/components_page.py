@@ -13,8 +13,9 @@ KINDS = ["model", "loss", "dataset", "trainer", "optimizer", "scheduler", "metri
 BOUNDS = {"min": "at least", "above": "above", "max": "at most", "below": "below"}
 INTRODUCTION = """# Components
 
-`tools/components-page` writes this page from the bundled plugins' declarations. `trainer --describe PATH`
-prints the same for any plugin. A name in brackets is a table of the config, outside `args`.
+`tools/components-page` writes this page from the bundled plugins' declarations.
+`trainer --describe PATH` prints the same for any plugin. A name in brackets is a table of the
+config, outside `args`.
 """
 
 
@@ -43,7 +44,8 @@ def rows(fields: list[Entry], prefix: str = "") -> Iterator[str]:
     for field in fields:
         name = f"[{field['name']}]" if field.get("section") else prefix + field["name"]
         kind = field["type"] + (" or false" if field["optional"] else "")
-        yield f"| `{name}` | {kind} | {default_of(field)} | {escaped(field['help'])}{rules_of(field)} |"
+        meaning = escaped(field["help"]) + rules_of(field)
+        yield f"| `{name}` | {kind} | {default_of(field)} | {meaning} |"
         yield from rows(field.get("fields", []), name + ("[]." if kind.startswith("list") else "."))
 
 
