@@ -201,7 +201,7 @@ TEST_F(CommandLine, TakesEverySpellingThatScriptsRelyOn) {
   train("run", {"--resume", "--world-size=1", "-d", "gloo", "-v"});
   train("a", {"--preloaded_model_path", "run", "--only_validation"});
   train("b", {"--preloaded-model-path", "run", "--only-validation"});
-  EXPECT_THAT(trainer({"--version"}).out, has("trainer 0.", "LibTorch 2."));
+  EXPECT_THAT(trainer({"--version"}).out, has("trainer 1.", "LibTorch 2."));
   EXPECT_THAT(trainer({"--help"}).out, has("--list-plugins", "--dry-run"));
 }
 

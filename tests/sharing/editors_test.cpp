@@ -27,7 +27,7 @@ TEST_F(Schema, TakesEveryBundledConfigAndAResolvedOne) {
     }
   }
   const Json found = problems(configs);
-  EXPECT_GT(found.size(), 25);
+  EXPECT_GE(found.size(), 23);  // without the reference folder
   for (const auto& [config, messages] : found.items()) {
     EXPECT_EQ(messages, Json::array()) << config;
   }

@@ -86,13 +86,14 @@ TEST_F(Scaffold, MistakesThatWouldBeSilentDoNotCompile) {
       };
       struct Prepares : Idle { static void prepare(const trainer::Context&) {} };
       struct Data : trainer::Dataset {
-        static void prepare() {}
-        static void open(int) {}
         int64_t size() const override { return 1; }
         trainer::Batch get(int64_t, trainer::Random&) const override { return {}; }
       };
+      struct BadPrepare : Data { static void prepare() {} };
+      struct BadOpen : Data { static void open(int) {} };
       void add(trainer::Registry& registry) {
-        registry.add<Data>("Data", "");
+        registry.add<BadPrepare>("BadPrepare", "");
+        registry.add<BadOpen>("BadOpen", "");
         registry.add<Hidden>("Hidden", "");
         registry.add<Prepares>("Prepares", "");
       })");

@@ -53,7 +53,7 @@ trainer "${own[@]}" -P run --predict five.count -o predicted
 [[ $(<predicted/five.txt) == "five.count 5" ]]
 TRAINER_PLUGIN_PATH=$PLUGINS trainer -C "$configs/own.toml" --set "meta.save_dir=$PWD/kept" \
   --set trainer.train.max_steps=200 -W 1 --node-rank 0 --ranks-per-node 1 \
-  --dist-url "file://$PWD/meet"
+  --set scheduler=false --dist-url "file://$PWD/meet"
 grep -q '"status": "stopped"' kept/own/summary.json
 
 exits 2 trainer "${own[@]}" -o run
