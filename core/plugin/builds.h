@@ -5,7 +5,7 @@
 
 namespace trainer::core {
 
-/// Which libraries a run uses, each by its first module.
+/// Which libraries a run uses, each by the first of its modules that no other shadows.
 struct PluginBuilds {
   std::map<std::string, std::string> versions;
   /// SHA-256, as sha256sum prints it.

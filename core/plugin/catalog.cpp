@@ -204,9 +204,12 @@ PluginBuilds Catalog::builds() const {
   for (const Library* library : loaded()) {
     // One that is shadowed in its first module is still loaded for its others.
     const auto& modules = library->stamp.modules;
-    const auto free = std::ranges::find_if(
-        modules, [&](const std::string& module) { return !builds.versions.contains(module); });
-    const std::string& name = free == modules.end() ? library->sha256 : *free;
+    const auto own = std::ranges::find_if(modules, [&](const std::string& module) {
+      return std::none_of(libraries_.data(), library, [&](const Library& earlier) {
+        return earlier.refusal.empty() && earlier.serves(module);
+      });
+    });
+    const std::string& name = own == modules.end() ? modules.front() : *own;
     builds.versions[name] = library->stamp.version;
     builds.hashes[name] = library->sha256;
   }

@@ -129,6 +129,25 @@ TEST_F(Plugins, TheFirstFolderWinsAndTheListingShowsWhatItShadows) {
   }
 }
 
+TEST_F(Plugins, OneThatIsPartlyShadowedIsRecordedUnderAModuleThatItProvides) {
+  write("odd/odd.so", odd("good"));
+  write("later/both.so", odd("two_modules"));
+  const Words even = Words{"--plugin-path", "later"} + set({"callbacks.even.path=even.Idle"});
+  train("both", needing_odd() + even);
+  EXPECT_EQ(summary("both")["plugins"]["odd"], "1.0");
+  EXPECT_EQ(summary("both")["plugins"]["even"], "2.0");
+  train("one", Words{"--plugin-path", "odd"} + even);
+  EXPECT_FALSE(summary("one")["plugins"].contains("odd"));
+  EXPECT_EQ(summary("one")["plugins"]["even"], "2.0");
+}
+
+TEST_F(Plugins, OneThatIsReplacedWhileItLoadsIsNotRecordedAsTheOther) {
+  write("odd/odd.so", odd("replaced"));
+  write("next", odd("good"));
+  EXPECT_THAT(failure(2, "run", needing_odd()), has("replaced while it was being loaded"));
+  train("run", needing_odd());
+}
+
 TEST_F(Plugins, NeitherTheWorkingDirectoryNorSubfoldersAreSearched) {
   write("odd.so", odd("good"));
   write("folder/deeper/odd.so", odd("good"));

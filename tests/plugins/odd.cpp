@@ -43,6 +43,9 @@ __attribute__((constructor)) void announce() {
 #ifdef ODD_CRASHES
   static_cast<void>(std::raise(SIGSEGV));
 #endif
+#ifdef ODD_REPLACED
+  static_cast<void>(std::rename("next", "odd/odd.so"));
+#endif
 }
 
 }  // namespace
@@ -55,6 +58,9 @@ TRAINER_API int stray_function() { return 0; }
 
 extern "C" TRAINER_API void trainer_register_plugin(trainer::Registry& registry) {
   registry.add<Idle, Options>("Idle", "Does nothing.");
+#ifdef ODD_TWO_MODULES
+  registry.add<Idle, Options>("even.Idle", "Does nothing either.");
+#endif
 #ifdef ODD_THROWS
   throw std::runtime_error("no licence server");
 #endif
