@@ -14,7 +14,22 @@ Json either(Json first, Json second) {
   return {{"anyOf", Json::array({std::move(first), std::move(second)})}};
 }
 
-Json or_false(Json schema) { return either(std::move(schema), {{"const", false}}); }
+// Not as an anyOf, under which editors report every mistake as "matches none".
+Json or_false(Json schema) {
+  if (schema.contains("enum")) {
+    schema["enum"].push_back(false);
+  } else if (schema.contains("anyOf")) {
+    schema["anyOf"].push_back({{"const", false}});
+  } else if (schema["type"] != "boolean") {
+    schema["type"] = Json::array({schema["type"], "boolean"});
+    schema["not"] = {{"const", true}};
+  }
+  return schema;
+}
+
+Json reference(Kind kind, std::string_view part) {
+  return {{"$ref", fmt::format("#/definitions/{}-{}", to_string(kind), part)}};
+}
 
 Json number_schema(const Field& field) {
   Json schema = of_type(field.type == Type::kInteger ? "integer" : "number");
@@ -56,10 +71,10 @@ Json table_schema(const Field& field) {
 
 Json component_schema(const Field& field) {
   Json table = table_schema(field);
-  table["properties"]["path"] = of_type("string");
-  table["properties"]["args"] = of_type("object");
-  const Json kind = {{"$ref", fmt::format("#/definitions/{}", to_string(field.kind))}};
-  table["allOf"] = Json::array({kind});
+  table["properties"]["path"] = reference(field.kind, "paths");
+  table["properties"]["args"] = reference(field.kind, "hints");
+  // Not as an allOf, since Taplo completes no key of a table that has one.
+  table["dependencies"]["path"] = reference(field.kind, "rules");
   return table;
 }
 
@@ -94,23 +109,32 @@ Json schema_of(const Field& field) {
 }
 
 /// The paths of one kind, and the arguments that go with each.
-Json kind_schema(Kind kind, const std::vector<const Definition*>& components) {
+void define_kind(Json& definitions, Kind kind, const std::vector<const Definition*>& components) {
   Json paths = Json::array();
-  Json cases = Json::array();
+  Json rules = Json::array({true});
+  // Taplo completes from anyOf but not from if/then. The first entry lets any table pass.
+  Json hints = Json::array({of_type("object")});
   for (const Definition* component : components) {
     if (component->kind != kind) {
       continue;
     }
     const Json path = {{"const", component->path}, {"description", component->summary}};
+    const Json args = table_schema(component->args);
     paths.push_back(path);
-    cases.push_back(
-        {{"if", {{"required", Json::array({"path"})}, {"properties", {{"path", path}}}}},
-         {"then", {{"properties", {{"args", table_schema(component->args)}}}}}});
+    rules.push_back({{"if", {{"properties", {{"path", path}}}}},
+                     {"then", {{"properties", {{"args", args}}}}}});
+    Json hint = args;
+    for (auto& [key, argument] : hint["properties"].items()) {
+      if (key != "inherit") {
+        argument["description"] = component->path + ": " + argument.value("description", "");
+      }
+    }
+    hints.push_back(std::move(hint));
   }
-  if (paths.empty()) {
-    return {{"properties", {{"path", false}}}};
-  }
-  return {{"properties", {{"path", {{"anyOf", paths}}}}}, {"allOf", cases}};
+  const std::string name(to_string(kind));
+  definitions[name + "-paths"] = paths.empty() ? Json(false) : Json{{"anyOf", paths}};
+  definitions[name + "-rules"]["allOf"] = std::move(rules);
+  definitions[name + "-hints"]["anyOf"] = std::move(hints);
 }
 
 void add_short_forms(Field& settings) {
@@ -157,7 +181,7 @@ Json json_schema(const std::vector<const Definition*>& components) {
   detail::add_element(parents).type = Type::kPath;
   schema["properties"]["inherit"] = schema_of(parents);
   for (const Kind kind : kAllKinds) {
-    schema["definitions"][std::string(to_string(kind))] = kind_schema(kind, components);
+    define_kind(schema["definitions"], kind, components);
   }
   return schema;
 }

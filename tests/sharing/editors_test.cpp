@@ -41,6 +41,7 @@ TEST_F(Schema, RefusesWhatTheTrainerRefuses) {
         "model = { path = 'probe.Net', args.hiden_size = 1 }",
         "model = { path = 'probe.Net', args.outputs = ['a'] }", "model.extra = 1",
         "optimizer = { path = 'std.Adam', args.beta1 = 1 }", "requires.std = 1",
+        "trainer.train.epochs = true", "scheduler = true", "callbacks.ema = true",
         "scheduler = { path = 'std.Warmup', args = { steps = 1, then.path = 'std.SGD' } }"}) {
     configs.push_back(
         write(c10::str(configs.size(), ".toml"), "inherit = 'base.toml'\n" + mistake));
@@ -50,6 +51,22 @@ TEST_F(Schema, RefusesWhatTheTrainerRefuses) {
   for (const std::string& config : configs) {
     EXPECT_FALSE(found.at(config).empty()) << read(config);
   }
+}
+
+TEST_F(Schema, GuidesAnEditor) {
+  write("schema.json", trainer({"--schema"}).out);
+  const Json said = python(
+      "editor.py", {"schema.json", "[model]\n|\n", "[model]\npath = |\n", "[scheduler.args]\n|\n",
+                    "[callbacks.mine]\npath = 'std.EMA'\nargs.de|cay = 0.5\n",
+                    "[callbacks.mine]\npath = 'std.EMA'\nargs.decai| = 0.5\n"});
+  const auto offers = [&](int text) { return said.at(text).at("offers").get<Words>(); };
+  EXPECT_THAT(offers(0), ::testing::IsSupersetOf({"path", "args"}));
+  EXPECT_THAT(offers(1), ::testing::Contains("\"vision.MLP\""));
+  EXPECT_THAT(offers(1), Not(::testing::Contains("\"std.Adam\"")));
+  EXPECT_THAT(offers(2), ::testing::IsSupersetOf({"patience", "start_factor"}));
+  EXPECT_THAT(said[3]["help"].get<std::string>(), has("std.EMA: "));
+  EXPECT_EQ(said[3]["problems"], Json::array());
+  EXPECT_THAT(said[4]["problems"].dump(), has("'decai' was unexpected"));
 }
 
 using Shell = EndToEnd;

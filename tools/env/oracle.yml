@@ -17,6 +17,7 @@ dependencies:
   - pysoundfile=0.14.0
   - pesq=0.0.4
   - jsonschema=4.26.0
+  - taplo=0.10.0
   - pip=26.2.1
   - pip:
       - pystoi==0.4.1
