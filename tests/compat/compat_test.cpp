@@ -13,18 +13,15 @@ std::string old_binary_folder() { return build_folder() / "tests/compat/v1"; }
 class FirstRelease : public EndToEnd {
  protected:
   static Words config(const std::string& name, const std::string& plugins) {
-    return {"-C",
-            v1() / "configs" / (name == "own" ? "own.toml" : "bundled/bundled.toml"),
-            "--plugin-path",
-            plugins,
-            "-W",
-            "2"};
+    const fs::path folder = v1() / (name == "own" ? "configs" : "configs/bundled");
+    return {"-C", folder / (name + ".toml"), "--plugin-path", plugins, "-W", "2"};
   }
 
   /// To rounding, since the processor and LibTorch may be others by now.
   static void expect_as_released(const std::string& name, const std::string& run) {
     const fs::path expected = v1() / "expected" / name;
-    EXPECT_LT(largest_difference(weights(run), weights(expected / "model.safetensors")), 1e-4);
+    const double rounding = name == "half" ? 2e-3 : 1e-4;
+    EXPECT_LT(largest_difference(weights(run), weights(expected / "model.safetensors")), rounding);
     const std::vector<Json> then = read_lines(expected / "metrics.jsonl");
     const std::vector<Json> now = read_lines(fs::path(run) / "metrics.jsonl");
     ASSERT_EQ(now.size(), then.size());
@@ -34,7 +31,7 @@ class FirstRelease : public EndToEnd {
       for (const auto& [key, value] : then[line].items()) {
         if (value.is_number() && key.find("second") == std::string::npos &&
             (!was_stored || !key.starts_with("witness/"))) {
-          EXPECT_NEAR(now[line].at(key).get<double>(), value.get<double>(), 1e-4)
+          EXPECT_NEAR(now[line].at(key).get<double>(), value.get<double>(), rounding)
               << key << " in line " << line;
         }
       }
@@ -49,6 +46,9 @@ class FirstRelease : public EndToEnd {
     EXPECT_THAT(outcome.out, has("resuming from stored/checkpoints/step-6"));
     // Above all, no default has changed and no state is lost.
     for (const std::string& warning : core::split(outcome.err, '\n')) {
+      if (name == "half" && warning.starts_with("warning: fp16 is meant for GPUs")) {
+        continue;
+      }
       EXPECT_THAT(warning, ::testing::ContainsRegex(
                                "checkpoint: (the plugin|the ranks "
                                "ran|trainer.train.max_steps|meta.plugin_path|[^ ]+ was absent)"));
@@ -90,6 +90,14 @@ TEST_F(FirstRelease, PluginBuildsOnThePresentSdkAndResumesItsRun) {
 TEST_F(FirstRelease, BundledComponentsTrainAndResumeAsTheyDid) {
   expect_to_train("run", "bundled");
   expect_to_resume("bundled", old_binary_folder());
+}
+
+TEST_F(FirstRelease, SparseRunInHalfPrecisionResumesAsItDid) {
+  expect_to_resume("half", old_binary_folder());
+  const auto then = weights(v1() / "expected/half/model.safetensors");
+  for (const auto& [name, weight] : weights("stored")) {
+    EXPECT_TRUE(weight.eq(0).equal(then.at(name).eq(0))) << name;
+  }
 }
 
 TEST_F(FirstRelease, CommandLinesStillWork) {

@@ -59,3 +59,13 @@ grep -q '"status": "stopped"' kept/own/summary.json
 exits 2 trainer "${own[@]}" -o run
 exits 2 trainer "${own[@]}" -o other --set model.args.hiden=1
 exits 2 trainer "${own[@]}" -o other --set 'requires.frozen=>=2'
+
+# A cache of tokens, named as this release names it, is used and not made again. It holds seven
+# tokens where the text has three, so that the number of samples tells which was read.
+printf abc >text.txt
+touch -d @1700000000 text.txt
+name=$(printf 'format 1\nbytes\n"%s"3 -4737664000000000000' "$(realpath text.txt)" | sha1sum)
+mkdir cache
+printf 'a\0b\0c\0d\0e\0f\0g\0' >"cache/${name:0:40}.u16"
+trainer -C "$configs/bundled/tokens.toml" -o text --set trainer.train.max_steps=1
+grep -q '"samples": 3,' text/summary.json
