@@ -1,4 +1,5 @@
 #include "core/base/text.h"
+#include "core/checkpoint/safetensors.h"
 #include "tests/support/end_to_end.h"
 
 namespace trainer::test {
@@ -54,16 +55,35 @@ TEST_F(Loop, EndsAtMaxStepsOrEpochsAndAlwaysValidatesAndSavesTheLastStep) {
   EXPECT_THAT(column(metrics("epochs", "validation"), "step"), ElementsAre(4, 6, 8, 9));
 }
 
-TEST_F(Loop, FiresItsEventsInOrder) {
-  train("run", set({"callbacks.watch.path=probe.Watch", "train_dataset.args.size=16"}));
+/// Each event that a probe.Watch saw, with its step.
+Words events_in(const fs::path& file) {
   Words events;
-  for (const std::string& line : core::split(read("run/watch-0.txt"), '\n')) {
+  for (const std::string& line : core::split(read(file), '\n')) {
     events.push_back(line.substr(0, line.find(' ') + 2));
   }
-  EXPECT_THAT(events,
+  return events;
+}
+
+TEST_F(Loop, FiresItsEventsInOrder) {
+  train("run", set({"callbacks.watch.path=probe.Watch", "train_dataset.args.size=16"}));
+  EXPECT_THAT(events_in("run/watch-0.txt"),
               ElementsAre("start 0", "epoch_start 0", "step_start 0", "step_end 1", "step_start 1",
                           "step_end 2", "epoch_end 2", "checkpoint 2", "validation_start 2",
                           "validation_end 2", "scored 2", "checkpoint 2", "end 2"));
+}
+
+TEST_F(Loop, ValidatingOrPredictingAloneFiresOnlyItsOwnEvents) {
+  train("run");
+  const Words watched = Words{"-P", "run"} + set({"callbacks.watch.path=probe.Watch"});
+  train("scores", watched + Words{"-V"});
+  EXPECT_THAT(events_in("scores/watch-0.txt"),
+              ElementsAre("start 0", "validation_start 0", "validation_end 0", "end 0"));
+
+  std::string rows;
+  core::write_safetensors({{"input", at::ones({2, 4})}},
+                          [&](std::string_view piece) { rows += piece; });
+  train("out", watched + Words{"--predict", write("rows.safetensors", rows)});
+  EXPECT_THAT(events_in("watch-0.txt"), ElementsAre("start 0", "end 0"));
 }
 
 TEST_F(Loop, MicroBatchesOfOneAndNineTokensGiveTheGradientOfTheTen) {

@@ -144,6 +144,10 @@ TEST_F(Mixtures, TakeListsAsEditorsWriteThem) {
                                 "a\0\n\0",
                                 6));
   EXPECT_THAT(failure(2, "wide", arguments({"clean_dataset=wide.txt"})), has("wide.txt", "UTF-16"));
+  // It opens, and then cannot be read.
+  fs::create_symlink("/proc/self/mem", "broken.txt");
+  EXPECT_THAT(failure(2, "broken", arguments({"clean_dataset=broken.txt"})),
+              has("cannot read", "broken.txt", "Input/output error"));
   EXPECT_THAT(failure(2, "past", arguments({"noise_dataset_offset=2"})),
               has("has 2 audio files", "noise_dataset_offset is 2"));
 }
