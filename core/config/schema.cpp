@@ -108,6 +108,16 @@ Json schema_of(const Field& field) {
   return schema;
 }
 
+/// An editor offers the arguments of every component of a kind, so each says whose it is.
+Json attributed_to(const std::string& path, Json args) {
+  for (const auto& [key, argument] : args["properties"].items()) {
+    if (key != "inherit") {
+      argument["description"] = path + ": " + argument.value("description", "");
+    }
+  }
+  return args;
+}
+
 /// The paths of one kind, and the arguments that go with each.
 void define_kind(Json& definitions, Kind kind, const std::vector<const Definition*>& components) {
   Json paths = Json::array();
@@ -123,13 +133,7 @@ void define_kind(Json& definitions, Kind kind, const std::vector<const Definitio
     paths.push_back(path);
     rules.push_back({{"if", {{"properties", {{"path", path}}}}},
                      {"then", {{"properties", {{"args", args}}}}}});
-    Json hint = args;
-    for (auto& [key, argument] : hint["properties"].items()) {
-      if (key != "inherit") {
-        argument["description"] = component->path + ": " + argument.value("description", "");
-      }
-    }
-    hints.push_back(std::move(hint));
+    hints.push_back(attributed_to(component->path, args));
   }
   const std::string name(to_string(kind));
   definitions[name + "-paths"] = paths.empty() ? Json(false) : Json{{"anyOf", paths}};
