@@ -131,8 +131,8 @@ void define_kind(Json& definitions, Kind kind, const std::vector<const Definitio
     const Json path = {{"const", component->path}, {"description", component->summary}};
     const Json args = table_schema(component->args);
     paths.push_back(path);
-    rules.push_back({{"if", {{"properties", {{"path", path}}}}},
-                     {"then", {{"properties", {{"args", args}}}}}});
+    rules.push_back(
+        {{"if", {{"properties", {{"path", path}}}}}, {"then", {{"properties", {{"args", args}}}}}});
     hints.push_back(attributed_to(component->path, args));
   }
   const std::string name(to_string(kind));
