@@ -81,6 +81,9 @@ class SpeechParity : public SpeechWithPython {
     if (!fs::exists(folder)) {
       GTEST_SKIP() << folder << " is absent";
     }
+    // The target divides by nearly silent bins, where it shows the FFT's rounding: on Intel's
+    // processors PyTorch itself is 6e-3 from these files, unless MKL keeps to its generic code.
+    ::setenv("MKL_CBWR", "COMPATIBLE", 1);
     compare(folder, Json::parse(read(folder / "case.json")));
   }
 
