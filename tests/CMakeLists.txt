@@ -38,6 +38,8 @@ set_source_files_properties(dist/launchers_test.cpp PROPERTIES
 add_dependencies(torch_tests product probe_plugin)
 
 foreach(tests light_tests torch_tests)
+  # The code under test is optimised. Optimising the assertions around it only slows the build.
+  target_compile_options(${tests} PRIVATE -O0)
   gtest_discover_tests(${tests} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
     PROPERTIES TIMEOUT 600 ENVIRONMENT "RC_PARAMS=seed=1 max_success=300")
 endforeach()
