@@ -15,7 +15,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "the format is little-endian");
 
 using TypeName = std::pair<std::string_view, at::ScalarType>;
-constexpr auto kTypes = std::to_array<TypeName>({
+constexpr auto kTypeNames = std::to_array<TypeName>({
     {"F64", at::kDouble},
     {"F32", at::kFloat},
     {"F16", at::kHalf},
@@ -43,7 +43,7 @@ struct Entry {
   std::pair<std::int64_t, std::int64_t> range;
 };
 
-std::vector<std::int64_t> integers(const nlohmann::json& entry, const char* key) {
+std::vector<std::int64_t> integer_list(const nlohmann::json& entry, const char* key) {
   const auto list = entry.find(key);
   if (list == entry.end() || !list->is_array() ||
       !std::ranges::all_of(*list, [](const auto& item) { return item.is_number_integer(); })) {
@@ -53,14 +53,14 @@ std::vector<std::int64_t> integers(const nlohmann::json& entry, const char* key)
 }
 
 Entry read_entry(const std::string& name, const nlohmann::json& json) {
-  const auto offsets = integers(json, "data_offsets");
+  const auto offsets = integer_list(json, "data_offsets");
   const auto type_name = json.value("dtype", nlohmann::json());
   const auto* type = std::ranges::find(
-      kTypes, type_name.is_string() ? type_name.get<std::string>() : "", &TypeName::first);
-  if (type == kTypes.end()) {
+      kTypeNames, type_name.is_string() ? type_name.get<std::string>() : "", &TypeName::first);
+  if (type == kTypeNames.end()) {
     fail("the tensor \"{}\" has an unknown type", name);
   }
-  auto shape = integers(json, "shape");
+  auto shape = integer_list(json, "shape");
   const auto size =
       checked_numel(shape) * static_cast<std::int64_t>(c10::elementSize(type->second));
   if (offsets.size() != 2 || offsets[0] < 0 || offsets[1] < offsets[0] ||
@@ -84,8 +84,8 @@ void write_safetensors(const TensorMap& tensors,
   nlohmann::json header = {{kMetadata, {{"format", "pt"}}}};
   std::size_t offset = 0;
   for (const auto& [name, tensor] : ordered) {
-    const auto* type = std::ranges::find(kTypes, tensor.scalar_type(), &TypeName::second);
-    if (type == kTypes.end() || name == kMetadata) {
+    const auto* type = std::ranges::find(kTypeNames, tensor.scalar_type(), &TypeName::second);
+    if (type == kTypeNames.end() || name == kMetadata) {
       fail("safetensors cannot hold \"{}\", a tensor of {}", name,
            c10::toString(tensor.scalar_type()));
     }

@@ -102,8 +102,8 @@ struct Attention {
   }
 };
 
-bool serves(const Tensor& query, const Tensor& key, const Tensor& value, double dropout,
-            const MaybeTensor& mask) {
+bool serves_attention(const Tensor& query, const Tensor& key, const Tensor& value, double dropout,
+                      const MaybeTensor& mask) {
   // With few queries, as in generating, or with many keys, LibTorch's tiles suit the cache better.
   constexpr int64_t kFewestQueries = 16;
   constexpr int64_t kMostKeys = 4096;
@@ -123,7 +123,7 @@ Tensor empty_by_position(const Tensor& like) {
 std::tuple<Tensor, Tensor> attend(const Tensor& query, const Tensor& key, const Tensor& value,
                                   double dropout, bool causal, const MaybeTensor& mask,
                                   std::optional<double> scale) {
-  if (!serves(query, key, value, dropout, mask)) {
+  if (!serves_attention(query, key, value, dropout, mask)) {
     return at::cpu::_scaled_dot_product_flash_attention_for_cpu(query, key, value, dropout, causal,
                                                                 mask, scale);
   }
@@ -188,7 +188,7 @@ std::tuple<Tensor, Tensor, Tensor> attend_backward(const Tensor& gradient, const
                                                    double dropout, bool causal,
                                                    const MaybeTensor& mask,
                                                    std::optional<double> scale) {
-  if (!gradient.defined() || !serves(query, key, value, dropout, mask)) {
+  if (!gradient.defined() || !serves_attention(query, key, value, dropout, mask)) {
     return at::cpu::_scaled_dot_product_flash_attention_for_cpu_backward(
         gradient, query, key, value, output, log_totals, dropout, causal, mask, scale);
   }

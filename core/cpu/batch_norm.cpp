@@ -100,7 +100,8 @@ class Passes {
   int64_t line_;
 };
 
-bool serves(const Tensor& input, bool training, std::initializer_list<MaybeTensor> by_channel) {
+bool serves_batch_norm(const Tensor& input, bool training,
+                       std::initializer_list<MaybeTensor> by_channel) {
   // Below this, the small operations between the passes cost more than the passes save.
   constexpr int64_t kFewestValues = 1 << 16;
   return training && hold_floats(input) && input.dim() == 4 && input.numel() >= kFewestValues &&
@@ -114,7 +115,7 @@ bool serves(const Tensor& input, bool training, std::initializer_list<MaybeTenso
 Results batch_norm(const Tensor& input, const MaybeTensor& weight, const MaybeTensor& bias,
                    const MaybeTensor& running_mean, const MaybeTensor& running_variance,
                    bool training, double momentum, double epsilon) {
-  if (!serves(input, training, {weight, bias, running_mean, running_variance})) {
+  if (!serves_batch_norm(input, training, {weight, bias, running_mean, running_variance})) {
     return at::cpu::native_batch_norm(input, weight, bias, running_mean, running_variance, training,
                                       momentum, epsilon);
   }
@@ -140,7 +141,7 @@ Results batch_norm_backward(const Tensor& output_gradient, const Tensor& input,
                             const MaybeTensor& running_variance, const MaybeTensor& mean,
                             const MaybeTensor& inverse_deviation, bool training, double epsilon,
                             std::array<bool, 3> wanted) {
-  if (!serves(input, training, {weight, mean, inverse_deviation}) || !is_given(mean) ||
+  if (!serves_batch_norm(input, training, {weight, mean, inverse_deviation}) || !is_given(mean) ||
       !is_given(inverse_deviation) || !hold_floats(output_gradient) ||
       output_gradient.sizes() != input.sizes()) {
     return at::cpu::native_batch_norm_backward(output_gradient, input, weight, running_mean,

@@ -34,12 +34,12 @@ TRAINER_VECTORIZED void gelu_slopes(const float* gradient, const float* input, f
   }
 }
 
-bool serves(const Tensor& input, std::string_view approximate) {
+bool serves_gelu(const Tensor& input, std::string_view approximate) {
   return approximate == "tanh" && hold_floats(input) && input.is_non_overlapping_and_dense();
 }
 
 Tensor gelu(const Tensor& input, std::string_view approximate) {
-  if (!serves(input, approximate)) {
+  if (!serves_gelu(input, approximate)) {
     return at::cpu::gelu(input, approximate);
   }
   Tensor output = at::empty_like(input);
@@ -51,8 +51,8 @@ Tensor gelu(const Tensor& input, std::string_view approximate) {
 }
 
 Tensor gelu_backward(const Tensor& gradient, const Tensor& input, std::string_view approximate) {
-  if (!serves(input, approximate) || !hold_floats(gradient) || gradient.sizes() != input.sizes() ||
-      gradient.strides() != input.strides()) {
+  if (!serves_gelu(input, approximate) || !hold_floats(gradient) ||
+      gradient.sizes() != input.sizes() || gradient.strides() != input.strides()) {
     return at::cpu::gelu_backward(gradient, input, approximate);
   }
   Tensor output = at::empty_like(input);

@@ -73,8 +73,8 @@ TRAINER_VECTORIZED void unpool_band(Band band, const float* gradient, const int6
   }
 }
 
-bool serves(const Tensor& input, IntArrayRef kernel, IntArrayRef stride, IntArrayRef padding,
-            IntArrayRef dilation) {
+bool serves_max_pool(const Tensor& input, IntArrayRef kernel, IntArrayRef stride,
+                     IntArrayRef padding, IntArrayRef dilation) {
   const auto all_are = [](IntArrayRef sizes, int64_t size) {
     return sizes == IntArrayRef{size} || sizes == IntArrayRef{size, size};
   };
@@ -107,7 +107,7 @@ void for_each_band(const Tensor& input, const Work& work) {
 
 std::tuple<Tensor, Tensor> max_pool(const Tensor& input, IntArrayRef kernel, IntArrayRef stride,
                                     IntArrayRef padding, IntArrayRef dilation, bool ceil) {
-  if (!serves(input, kernel, stride, padding, dilation)) {
+  if (!serves_max_pool(input, kernel, stride, padding, dilation)) {
     return at::cpu::max_pool2d_with_indices(input, kernel, stride, padding, dilation, ceil);
   }
   const Tensor output = at::empty(pooled_shape(input), at::kFloat, kLayout);
@@ -122,7 +122,7 @@ std::tuple<Tensor, Tensor> max_pool(const Tensor& input, IntArrayRef kernel, Int
 Tensor max_pool_backward(const Tensor& output_gradient, const Tensor& input, IntArrayRef kernel,
                          IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation, bool ceil,
                          const Tensor& indices) {
-  if (!serves(input, kernel, stride, padding, dilation) || !hold_floats(output_gradient) ||
+  if (!serves_max_pool(input, kernel, stride, padding, dilation) || !hold_floats(output_gradient) ||
       !output_gradient.sizes().equals(pooled_shape(input)) ||
       indices.sizes() != output_gradient.sizes() || !indices.is_contiguous(kLayout)) {
     return at::cpu::max_pool2d_with_indices_backward(output_gradient, input, kernel, stride,

@@ -13,7 +13,7 @@ constexpr Elf64_Half kMachine = EM_AARCH64;
 #else
 constexpr Elf64_Half kMachine = EM_X86_64;
 #endif
-constexpr std::size_t kMaxNameBytes = 1024;
+constexpr std::size_t kMaxSymbolBytes = 1024;
 
 std::optional<std::string> find_note(std::string_view notes, std::uint64_t alignment,
                                      const std::string& owner) {
@@ -115,7 +115,7 @@ std::vector<std::string> ElfFile::names_in(Elf64_Word type, NameOf name_of) cons
   for (const Entry& entry : array<Entry>(table->sh_offset, table->sh_size / sizeof(Entry))) {
     // Offset 0 is the empty name.
     if (const std::uint64_t at = name_of(entry); at > 0 && at < text.size()) {
-      const std::string_view rest = std::string_view(text).substr(at, kMaxNameBytes);
+      const std::string_view rest = std::string_view(text).substr(at, kMaxSymbolBytes);
       names.emplace_back(rest.substr(0, rest.find('\0')));
     }
   }

@@ -14,7 +14,7 @@ using torch::Tensor;
 using trainer::Batch;
 using trainer::Random;
 
-constexpr double kEpsilon = 1e-6;
+constexpr double kLevelEpsilon = 1e-6;
 
 struct MixtureOptions {
   fs::path clean_dataset;
@@ -120,8 +120,8 @@ double peak(const Tensor& samples) { return samples.abs().max().item<double>(); 
 double amplitude(int64_t decibels) { return std::pow(10, static_cast<double>(decibels) / 20); }
 
 Tensor at_level(const Tensor& samples, int64_t decibels) {
-  const Tensor full_scale = samples / (peak(samples) + kEpsilon);
-  return full_scale * (amplitude(decibels) / (rms(full_scale) + kEpsilon));
+  const Tensor full_scale = samples / (peak(samples) + kLevelEpsilon);
+  return full_scale * (amplitude(decibels) / (rms(full_scale) + kLevelEpsilon));
 }
 
 /// The first part of the convolution, as long as `speech`.
@@ -175,15 +175,16 @@ class Mixtures : public SpeechSet {
     }
     clean = at_level(clean, options_.level);
     const int64_t snr = random.integer_inclusive(options_.snr_range[0], options_.snr_range[1]);
-    const Tensor noisy = clean + noise * (rms(clean) / amplitude(snr) / (rms(noise) + kEpsilon));
+    const Tensor noisy =
+        clean + noise * (rms(clean) / amplitude(snr) / (rms(noise) + kLevelEpsilon));
 
     // As in the Python code, the top of the range is never drawn.
     const int64_t spread = options_.level_spread;
     const int64_t level =
         options_.level + (spread == 0 ? 0 : random.integer_inclusive(-spread, spread - 1));
-    double gain = amplitude(level) / (rms(noisy) + kEpsilon);
+    double gain = amplitude(level) / (rms(noisy) + kLevelEpsilon);
     if (gain * peak(noisy) > 0.999) {
-      gain = (0.99 - kEpsilon) / peak(noisy);
+      gain = (0.99 - kLevelEpsilon) / peak(noisy);
     }
     return make_sample(
         noisy * gain, clean * gain,

@@ -15,7 +15,7 @@ constexpr int64_t kHop = kFrame / 2;
 constexpr int64_t kTransform = 512;
 constexpr int64_t kBands = 15;
 constexpr int64_t kSegment = 30;
-constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
+constexpr double kMachineEpsilon = std::numeric_limits<double>::epsilon();
 
 void require_sound(const Tensor& clean) {
   if (!clean.any().item<bool>()) {
@@ -68,7 +68,7 @@ Tensor windowed_frames(const Tensor& signals) {
 /// Drops the frames in which the clean signal, the first, is 40 dB under its loudest.
 Tensor without_pauses(const Tensor& signals) {
   const Tensor frames = windowed_frames(signals);
-  const Tensor decibels = 20 * (frames[0].norm(2, 1) + kEpsilon).log10();
+  const Tensor decibels = 20 * (frames[0].norm(2, 1) + kMachineEpsilon).log10();
   const Tensor kept = frames.index_select(1, (decibels > decibels.max() - 40).nonzero().flatten());
   return torch::constant_pad_nd(kept.slice(2, 0, kHop).flatten(1), {0, kHop}) +
          torch::constant_pad_nd(kept.slice(2, kHop).flatten(1), {kHop, 0});
@@ -93,7 +93,7 @@ Tensor length_of(const Tensor& segments) { return segments.norm(2, -1, /*keepdim
 
 Tensor standardized(const Tensor& segments) {
   const Tensor centred = segments - segments.mean(-1, /*keepdim=*/true);
-  return centred / (length_of(centred) + kEpsilon);
+  return centred / (length_of(centred) + kMachineEpsilon);
 }
 
 }  // namespace
@@ -115,7 +115,8 @@ double stoi(const Tensor& clean, const Tensor& estimate, int64_t rate) {
           without_pauses(torch::stack({to_stoi_rate(clean, rate), to_stoi_rate(estimate, rate)})))
           .unfold(2, kSegment, 1);
   const Tensor reference = segments[0];
-  const Tensor scaled = segments[1] * length_of(reference) / (length_of(segments[1]) + kEpsilon);
+  const Tensor scaled =
+      segments[1] * length_of(reference) / (length_of(segments[1]) + kMachineEpsilon);
   // Distortion counts down to a signal-to-distortion ratio of -15 dB.
   const Tensor clipped = torch::minimum(scaled, reference * (1 + std::pow(10, 15.0 / 20)));
   return (standardized(reference) * standardized(clipped)).sum(-1).mean().item<double>();
