@@ -23,6 +23,8 @@ add_compile_options(-fPIC -Wall -Wextra -Wpedantic -Wnon-virtual-dtor -Wimplicit
 if(TRAINER_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
+# A precompiled header that records the time of its build could never come from ccache.
+add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/sdk/cmake")
 find_package(LibTorch 2.10 REQUIRED)
@@ -37,6 +39,8 @@ find_package(spdlog CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(tomlplusplus 3.3 CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
+
+include(tools/lib/unity.cmake)
 
 # All that a run needs, without the tests.
 add_custom_target(product)

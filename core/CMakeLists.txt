@@ -22,7 +22,10 @@ get_target_property(fmt_headers fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
 file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/first")
 file(CREATE_LINK "${fmt_headers}/fmt" "${CMAKE_CURRENT_BINARY_DIR}/first/fmt" SYMBOLIC)
 target_include_directories(trainer_base SYSTEM BEFORE PUBLIC "${CMAKE_CURRENT_BINARY_DIR}/first")
-set_source_files_properties(plugin/load.cpp PROPERTIES COMPILE_DEFINITIONS BOOST_DLL_USE_STD_FS)
+target_compile_definitions(trainer_base PRIVATE BOOST_DLL_USE_STD_FS TRAINER_VERSION="${PROJECT_VERSION}")
+target_precompile_headers(trainer_base PRIVATE
+  <chrono> <filesystem> <fstream> <functional> <ranges> <fmt/ranges.h> <nlohmann/json.hpp>)
+compile_in_batches(trainer_base 6)
 
 add_library(trainer_core STATIC
   base/guard.cpp
@@ -43,17 +46,16 @@ add_library(trainer_core STATIC
   report/history.cpp report/media.cpp report/model_summary.cpp report/tensorboard.cpp)
 target_link_libraries(trainer_core PUBLIC trainer_base PRIVATE mimalloc ZLIB::ZLIB)
 target_include_directories(trainer_core SYSTEM PRIVATE $<TARGET_PROPERTY:DNNL::dnnl,INTERFACE_INCLUDE_DIRECTORIES>)
-set_source_files_properties(cpu/onednn.cpp PROPERTIES
-  COMPILE_DEFINITIONS TRAINER_ONEDNN_SONAME="$<TARGET_SONAME_FILE_NAME:DNNL::dnnl>")
+target_compile_definitions(trainer_core PRIVATE TRAINER_ONEDNN_SONAME="$<TARGET_SONAME_FILE_NAME:DNNL::dnnl>")
 # For the loops of cpu/. GCC vectorises no loop with a comparison while that could trap.
 target_compile_options(trainer_core PRIVATE -fopenmp-simd -fno-trapping-math)
 if(NOT LibTorch_OPENMP)
   message(WARNING "This compiler cannot use LibTorch's threads, so the fast CPU kernels are off; build with GCC")
 endif()
 target_include_directories(trainer_core SYSTEM PRIVATE dist/gloo_shim)
-target_precompile_headers(trainer_core PRIVATE
-  <torch/torch.h> <torch/csrc/distributed/c10d/ProcessGroup.hpp> <nlohmann/json.hpp> <fmt/ranges.h>)
-set_source_files_properties(base/install.cpp PROPERTIES
-  COMPILE_DEFINITIONS TRAINER_VERSION="${PROJECT_VERSION}")
+# Not <torch/torch.h>: even precompiled, its layers' virtual functions cost each compile seconds.
+target_precompile_headers(trainer_core PRIVATE <ATen/ATen.h> <torch/nn/module.h>
+  <torch/csrc/distributed/c10d/ProcessGroup.hpp> <nlohmann/json.hpp> <fmt/ranges.h>)
+compile_in_batches(trainer_core 6)
 
 add_subdirectory(dist/backends)

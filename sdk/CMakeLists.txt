@@ -1,6 +1,7 @@
 add_library(trainer_sdk SHARED
   src/args.cpp src/batch.cpp src/handles.cpp src/interfaces.cpp src/progress.cpp src/random.cpp
   src/registry.cpp src/state.cpp)
+compile_in_batches(trainer_sdk 8)
 add_library(Trainer::sdk ALIAS trainer_sdk)
 target_include_directories(trainer_sdk PRIVATE "${PROJECT_SOURCE_DIR}"
   PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>)

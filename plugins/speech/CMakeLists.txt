@@ -16,3 +16,4 @@ trainer_add_plugin(speech
 target_include_directories(speech_plugin SYSTEM PRIVATE
   "${SNDFILE_INCLUDE_DIR}" "${SOXR_INCLUDE_DIR}" "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(speech_plugin PRIVATE "${SNDFILE_LIBRARY}" "${SOXR_LIBRARY}" Threads::Threads)
+compile_in_batches(speech_plugin 20)

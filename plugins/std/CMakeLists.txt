@@ -1,3 +1,4 @@
 trainer_add_plugin(std
   accuracy.cpp adam.cpp early_stopping.cpp ema.cpp losses.cpp plateau.cpp plugin.cpp profiler.cpp
   random_data.cpp schedules.cpp sgd.cpp sparsity.cpp supervised.cpp)
+compile_in_batches(std_plugin 20)

@@ -6,3 +6,4 @@ trainer_add_plugin(text
   tokens.cpp)
 target_include_directories(text_plugin SYSTEM PRIVATE "${SENTENCEPIECE_INCLUDE_DIR}")
 target_link_libraries(text_plugin PRIVATE "${SENTENCEPIECE_LIBRARY}")
+compile_in_batches(text_plugin 20)

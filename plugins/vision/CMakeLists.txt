@@ -9,3 +9,4 @@ trainer_add_plugin(vision
 target_include_directories(vision_plugin SYSTEM PRIVATE "${TURBOJPEG_INCLUDE_DIR}")
 target_link_libraries(vision_plugin PRIVATE
   nlohmann_json::nlohmann_json PNG::PNG "${TURBOJPEG_LIBRARY}" ZLIB::ZLIB)
+compile_in_batches(vision_plugin 20)

@@ -1,5 +1,7 @@
 // tools/test -R Gpu. The CPU is the oracle.
 
+#include <torch/cuda.h>
+
 #include "tests/support/end_to_end.h"
 
 namespace trainer::test {

@@ -18,7 +18,8 @@ class AgainstPyTorch : public WithPython {
       TensorMap theirs;
       const TensorMap ours = weights("run");
       for (const auto& [name, values] : expected["weights"].items()) {
-        theirs[name] = torch::tensor(values.get<std::vector<double>>()).view_as(ours.at(name));
+        theirs[name] =
+            at::tensor(values.get<std::vector<double>>(), at::kFloat).view_as(ours.at(name));
       }
       EXPECT_LT(largest_difference(ours, theirs), 1e-5);
     }

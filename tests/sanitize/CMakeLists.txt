@@ -4,8 +4,11 @@ function(add_sanitized name sanitizers)
   add_executable(${name} EXCLUDE_FROM_ALL ${ARGN})
   target_compile_options(${name} PRIVATE -fsanitize=${sanitizers} -fno-sanitize-recover=all -O1 -g1)
   target_compile_definitions(${name} PRIVATE _GLIBCXX_ASSERTIONS)
-  target_link_options(${name} PRIVATE -fsanitize=${sanitizers})
+  # The batches of trainer_base hold these sources too. The linker keeps the first, instrumented copy.
+  target_link_options(${name} PRIVATE -fsanitize=${sanitizers} LINKER:--allow-multiple-definition)
   target_link_libraries(${name} PRIVATE trainer_base)
+  # All the files are one batch, since no precompiled header has these flags.
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${TRAINER_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
 add_sanitized(fuzz_parsers fuzzer,address,undefined
@@ -19,4 +22,4 @@ target_link_libraries(fuzz_parsers PRIVATE Crc32c::crc32c tomlplusplus::tomlplus
 add_sanitized(loader_races thread
   tests/data/loader_test.cpp core/base/guard.cpp core/base/status.cpp core/data/collate.cpp
   core/data/loader.cpp core/data/sampler.cpp core/dist/threads.cpp)
-target_link_libraries(loader_races PRIVATE test_support)
+target_link_libraries(loader_races PRIVATE $<LINK_ONLY:test_support> GTest::gmock_main)

@@ -64,7 +64,7 @@ class Idx : public EndToEnd {
 };
 
 TEST_F(Idx, NormalisesEachChannel) {
-  const at::Tensor mean = torch::tensor({0.5, 0.1}).view({2, 1, 1});
+  const at::Tensor mean = at::tensor({0.5F, 0.1F}).view({2, 1, 1});
   EXPECT_TRUE(inputs({"train_dataset.args={ mean = [0.5, 0.1], std = 0.25 }"})
                   .allclose((original() - mean) / 0.25, 0, 1e-6));
 }

@@ -80,7 +80,8 @@ use_environment() {
 configure_and_build() {
   local preset=$1 folder=$2
   shift 2
-  local inputs="$TRAINER_ENV $root"
+  local inputs
+  inputs="$TRAINER_ENV $root $(sha256 <"$root/CMakePresets.json")"
   [[ $preset != own ]] || inputs+=" $TRAINER_LIBTORCH"
   if [[ ! -e $folder/build.ninja || $(cat "$folder/.environment" 2>/dev/null) != "$inputs" ]]; then
     say "Configuring $folder"

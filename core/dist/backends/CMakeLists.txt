@@ -3,8 +3,8 @@ function(add_backend name)
   target_include_directories(${name}_backend PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name}_backend PRIVATE trainer_sdk ${ARGN})
   target_link_options(${name}_backend PRIVATE LINKER:--no-undefined)
-  set_target_properties(${name}_backend PROPERTIES OUTPUT_NAME ${name} PREFIX "" INSTALL_RPATH "$ORIGIN/../.."
-    LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/trainer/backends")
+  set_target_properties(${name}_backend PROPERTIES OUTPUT_NAME ${name} PREFIX "" DEFINE_SYMBOL ""
+    INSTALL_RPATH "$ORIGIN/../.." LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/trainer/backends")
   add_dependencies(product ${name}_backend)
   install(TARGETS ${name}_backend DESTINATION lib/trainer/backends)
 endfunction()
@@ -16,6 +16,7 @@ if(MPI_INCLUDE_DIR AND MPI_C_LIBRARY)
   add_backend(mpi "${MPI_C_LIBRARY}")
   target_include_directories(mpi_backend SYSTEM PRIVATE "${MPI_INCLUDE_DIR}")
   target_compile_definitions(mpi_backend PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_precompile_headers(mpi_backend REUSE_FROM trainer_sdk)
 endif()
 
 if(EXISTS "${LibTorch_PREFIX}/lib/libtorch_cuda.so")
