@@ -44,15 +44,18 @@ foreach(tests unit_tests end_to_end_tests)
   compile_in_batches(${tests} 8)
 endforeach()
 
-# discover(TARGET FILTER LABEL) gives CTest the tests that match a GoogleTest filter.
+# discover(TARGET FILTER LABEL [PROPERTY VALUE]...) gives CTest the tests that match a GoogleTest filter.
 function(discover target filter label)
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-    TEST_FILTER "${filter}" PROPERTIES LABELS ${label} TIMEOUT 600 ENVIRONMENT "RC_PARAMS=seed=1 max_success=300")
+    TEST_FILTER "${filter}"
+    PROPERTIES LABELS ${label} TIMEOUT 600 ENVIRONMENT "RC_PARAMS=seed=1 max_success=300" ${ARGN})
 endfunction()
 
-# Only `tools/test --all` runs these, since they need GCC or download a model's public weights.
-set(slow_tests "Install.CanBeMoved*:*WithPython.Public*")
-discover(unit_tests "*" unit)
+# Some tests start more threads than there are free cores, and spinning would hold up the others.
+discover(unit_tests "*" unit ENVIRONMENT_MODIFICATION OMP_WAIT_POLICY=set:passive)
+# Only `tools/test --all` runs these. They need GCC, download a model's public weights, or run the
+# benchmark's full-size models.
+set(slow_tests "Install.CanBeMoved*:*WithPython.Public*:Bench.Every*")
 discover(end_to_end_tests "-${slow_tests}" end_to_end)
 discover(end_to_end_tests "${slow_tests}" slow)
 

@@ -15,7 +15,7 @@
 namespace trainer::core {
 namespace {
 
-constexpr std::size_t kMaxNameBytes = 64;
+constexpr std::size_t kMaxPluginNameBytes = 64;
 constexpr std::size_t kMaxTemplateBytes = std::size_t{1} << 20U;
 
 /// One word for a shell.
@@ -28,12 +28,13 @@ std::string shell_word(const std::string& text) {
 }
 
 void check_name(const std::string& name) {
-  if (!is_module_name(name) || name.find('.') != std::string::npos || name.size() > kMaxNameBytes ||
+  if (!is_module_name(name) || name.find('.') != std::string::npos ||
+      name.size() > kMaxPluginNameBytes ||
       std::isalpha(static_cast<unsigned char>(name.front())) == 0) {
     fail(
         "--new-plugin {}: a name starts with a letter, and has up to {} letters, digits, _ and -\n"
         "to choose the folder, add -o DIR",
-        name, kMaxNameBytes);
+        name, kMaxPluginNameBytes);
   }
   if (name == "inherit") {
     fail("--new-plugin inherit: configs reserve that word; choose another name");

@@ -16,16 +16,16 @@ bool holds_paths(const Value& value) {
   return value.expanded || std::ranges::any_of(value.items, holds_paths);
 }
 
-void compare(const Value* saved, const Value* current, const std::string& path,
-             ConfigChanges& changes) {
+void find_changes(const Value* saved, const Value* current, const std::string& path,
+                  ConfigChanges& changes) {
   const bool in_both = saved != nullptr && current != nullptr;
   if (in_both && saved->is_table() && current->is_table()) {
     for (const Value& item : current->items) {
-      compare(saved->find(item.key), &item, join_path(path, item.key), changes);
+      find_changes(saved->find(item.key), &item, join_path(path, item.key), changes);
     }
     for (const Value& item : saved->items) {
       if (current->find(item.key) == nullptr) {
-        compare(&item, nullptr, join_path(path, item.key), changes);
+        find_changes(&item, nullptr, join_path(path, item.key), changes);
       }
     }
     return;
@@ -56,7 +56,7 @@ bool ConfigChanges::touch(const std::vector<std::string>& patterns) const {
 
 ConfigChanges compare_configs(const Value& saved, const Value& current) {
   ConfigChanges changes;
-  compare(&saved, &current, "", changes);
+  find_changes(&saved, &current, "", changes);
   return changes;
 }
 

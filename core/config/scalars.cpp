@@ -10,8 +10,6 @@
 namespace trainer::core {
 namespace {
 
-using Is = Value::Is;
-
 void check_bounds(const Field& field, double number) {
   const bool too_low = field.lower && (field.lower->inclusive ? number < field.lower->limit
                                                               : number <= field.lower->limit);
@@ -25,11 +23,11 @@ void check_bounds(const Field& field, double number) {
 
 Value check_integer(const Field& field, Value value) {
   // TOML reads 1e5 as a real, and people write step counts that way.
-  if (value.is == Is::kReal && value.real == std::trunc(value.real) &&
+  if (value.is == Value::Is::kReal && value.real == std::trunc(value.real) &&
       std::abs(value.real) <= 0x1p53) {
     detail::write(value, static_cast<std::int64_t>(value.real));
   }
-  if (value.is != Is::kInteger) {
+  if (value.is != Value::Is::kInteger) {
     fail_type(field, "an integer", value);
   }
   check_bounds(field, static_cast<double>(value.integer));
@@ -37,11 +35,11 @@ Value check_integer(const Field& field, Value value) {
 }
 
 Value check_real(const Field& field, Value value) {
-  if (value.is == Is::kInteger) {
+  if (value.is == Value::Is::kInteger) {
     detail::write(value, static_cast<double>(value.integer));
   }
-  if (value.is != Is::kReal || !std::isfinite(value.real)) {
-    fail_type(field, value.is == Is::kReal ? "a finite number" : "a number", value);
+  if (value.is != Value::Is::kReal || !std::isfinite(value.real)) {
+    fail_type(field, value.is == Value::Is::kReal ? "a finite number" : "a number", value);
   }
   check_bounds(field, value.real);
   return value;
@@ -49,7 +47,7 @@ Value check_real(const Field& field, Value value) {
 
 Value check_string(const Field& field, const Value& given) {
   // On the command line a string needs no quotes, even if it looks like a number.
-  if (given.is != Is::kString && given.text.empty()) {
+  if (given.is != Value::Is::kString && given.text.empty()) {
     fail_type(field, "a string in quotes", given);
   }
   if (!field.choices.empty() && std::ranges::count(field.choices, given.text) == 0) {
@@ -88,9 +86,9 @@ Value check_path(const Field& field, const Value& given, bool look_for_files) {
 
 void fail_type(const Field& field, std::string_view expected, const Value& given) {
   std::string found = to_inline_toml(given);
-  if (given.is_table() || given.is == Is::kList) {
+  if (given.is_table() || given.is == Value::Is::kList) {
     found = given.is_table() ? "a table" : "a list";
-  } else if (given.is == Is::kString) {
+  } else if (given.is == Value::Is::kString) {
     found = "the string " + found +
             (given.text.find(',') == std::string::npos ? "" : "; a list needs [brackets]");
   }
@@ -104,7 +102,7 @@ Value check_scalar(const Field& field, const Value& given, bool look_for_files) 
     case Type::kString: return check_string(field, given);
     case Type::kPath: return check_path(field, given, look_for_files);
     default:
-      if (given.is != Is::kBool) {
+      if (given.is != Value::Is::kBool) {
         fail_type(field, "true or false", given);
       }
       return given;

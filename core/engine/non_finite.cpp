@@ -8,7 +8,7 @@
 namespace trainer::core {
 namespace {
 
-constexpr std::size_t kMaxListed = 64;
+constexpr std::size_t kMaxListedSamples = 64;
 
 /// Suspects, from the surest evidence to the weakest.
 struct Suspects {
@@ -61,10 +61,11 @@ std::string explain_non_finite(const StepRecord& step, const Update& update, con
     for (std::size_t rank = 0; rank < all.size(); ++rank) {
       const auto samples = all[rank][level].get<std::vector<std::int64_t>>();
       if (!samples.empty()) {
-        culprits += fmt::format(
-            "{} sample{} {}{} on rank {}", culprits.empty() ? kEvidence.at(level) : ", and",
-            samples.size() == 1 ? "" : "s", fmt::join(samples | std::views::take(kMaxListed), ", "),
-            samples.size() > kMaxListed ? ", ..." : "", rank);
+        culprits += fmt::format("{} sample{} {}{} on rank {}",
+                                culprits.empty() ? kEvidence.at(level) : ", and",
+                                samples.size() == 1 ? "" : "s",
+                                fmt::join(samples | std::views::take(kMaxListedSamples), ", "),
+                                samples.size() > kMaxListedSamples ? ", ..." : "", rank);
       }
     }
   }

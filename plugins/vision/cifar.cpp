@@ -9,11 +9,11 @@
 namespace vision {
 namespace {
 
-constexpr int64_t kSide = 32;
-constexpr int64_t kRecordBytes = 1 + (3 * kSide * kSide);
+constexpr int64_t kCifarSide = 32;
+constexpr int64_t kRecordBytes = 1 + (3 * kCifarSide * kCifarSide);
 
 struct CifarOptions : Transform {
-  CifarOptions() { size = kSide; }
+  CifarOptions() { size = kCifarSide; }
 
   std::vector<fs::path> files;
 
@@ -54,7 +54,8 @@ class Cifar10 : public trainer::Dataset {
   trainer::Batch get(int64_t index, trainer::Random& random) const override {
     const torch::Tensor record = records_[index];
     return {
-        {"input", options_.apply({.pixels = record.slice(0, 1).view({3, kSide, kSide})}, random)},
+        {"input",
+         options_.apply({.pixels = record.slice(0, 1).view({3, kCifarSide, kCifarSide})}, random)},
         {"target", record[0].to(torch::kLong)}};
   }
 

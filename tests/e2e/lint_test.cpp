@@ -1,4 +1,4 @@
-// Joining a folder's files for clang-tidy must neither hide a finding nor invent one.
+// Joining a target's files for clang-tidy must neither hide a finding nor invent one.
 
 #include "tests/support/end_to_end.h"
 

@@ -1,7 +1,7 @@
 """Runs clang-tidy on every source file of a build.
 
 clang-tidy spends far longer in LibTorch's headers than in any file of ours, so the files of one
-folder are joined and checked at once. Their text is joined, where a unity build would include
+target are joined and checked at once. Their text is joined, where a unity build would include
 them, because many checks look only at the main file.
 
 What has passed is not checked again until it, a header of the project that it includes, its flags,
@@ -34,7 +34,7 @@ CHECKS_OF_ONE_FILE = "-*,misc-unused-alias-decls,misc-unused-using-decls"
 
 @dataclass(frozen=True)
 class Unit:
-    """Files of one folder that have the same flags, and so can be checked together."""
+    """Files that are checked together."""
 
     files: tuple[Path, ...]
     flags: tuple[str, ...]
@@ -43,13 +43,13 @@ class Unit:
 
 def read_units(build: Path) -> list[Unit]:
     """A file that several targets compile is checked once, with the flags of the first."""
-    groups: dict[tuple[object, Path, tuple[str, ...]], list[Path]] = defaultdict(list)
+    groups: dict[tuple[Path, tuple[str, ...]], list[Path]] = defaultdict(list)
     seen: set[Path] = set()
     for entry in json.loads((build / "compile_commands.json").read_text()):
         file = Path(entry["file"]).resolve()
         words = shlex.split(entry["command"])
         flags = tuple(words[: words.index("-o")])
-        # Only what the build itself joins is known to be free of clashing names.
+        # A target's batches lie in one folder. Files outside a unity build may clash, so stay apart.
         if file.parent.name == "Unity":
             sources = [Path(name).resolve() for name in INCLUDE.findall(file.read_text())]
             target = file.parent
@@ -58,8 +58,8 @@ def read_units(build: Path) -> list[Unit]:
         for source in sources:
             if source not in seen and not source.is_relative_to(build):
                 seen.add(source)
-                groups[target, source.parent, flags].append(source)
-    return [Unit(tuple(sorted(files)), flags) for (_, _, flags), files in groups.items()]
+                groups[target, flags].append(source)
+    return [Unit(tuple(sorted(files)), flags) for (_, flags), files in groups.items()]
 
 
 def with_headers(sources: tuple[Path, ...]) -> set[Path]:
@@ -97,7 +97,8 @@ def findings(unit: Unit, build: Path) -> str:
     with tempfile.TemporaryDirectory() as name:
         joined = Path(name, "joined.cpp")
         joined.write_text(text)
-        arguments = [*unit.flags, "-iquote", str(unit.files[0].parent), "-c", str(joined)]
+        folders = sorted({f"-iquote{file.parent}" for file in unit.files})
+        arguments = [*unit.flags, *folders, "-c", str(joined)]
         entry = {"directory": str(build), "file": str(joined), "arguments": arguments}
         Path(name, "compile_commands.json").write_text(json.dumps([entry]))
         command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]

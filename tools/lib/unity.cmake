@@ -1,5 +1,6 @@
 # Most of a compile goes into reading headers and instantiating templates that the file beside it
 # needs too. So the files of a folder are compiled several at a time, as a "unity build".
+# Two files of one target must therefore not use the same name, even in an anonymous namespace.
 option(TRAINER_UNITY_BUILD "Compile the files of a folder several at a time" ON)
 
 # compile_in_batches(TARGET SIZE) splits each folder of TARGET evenly into batches of at most SIZE

@@ -25,7 +25,8 @@ struct HourglassOptions {
   }
 };
 
-nn::Conv2d convolution(int64_t inputs, int64_t outputs, int64_t size = 1, int64_t stride = 1) {
+nn::Conv2d biased_convolution(int64_t inputs, int64_t outputs, int64_t size = 1,
+                              int64_t stride = 1) {
   nn::Conv2d layer(nn::Conv2dOptions(inputs, outputs, size).stride(stride).padding(size / 2));
   return layer;
 }
@@ -39,8 +40,9 @@ void add_activation(nn::Sequential& layers, int64_t channels) {
 class Residual : public nn::Module {
  public:
   explicit Residual(int64_t width) {
-    for (const auto& layer : {convolution(width, width / 2), convolution(width / 2, width / 2, 3),
-                              convolution(width / 2, width)}) {
+    for (const auto& layer :
+         {biased_convolution(width, width / 2), biased_convolution(width / 2, width / 2, 3),
+          biased_convolution(width / 2, width)}) {
       add_activation(layers_, layer->options.in_channels());
       layers_->push_back(layer);
     }
@@ -92,9 +94,9 @@ class Hourglass : public trainer::Model {
  public:
   explicit Hourglass(const HourglassOptions& options) {
     const int64_t width = options.width;
-    stem_->push_back(convolution(options.in_channels, width / 2, 7, 2));
+    stem_->push_back(biased_convolution(options.in_channels, width / 2, 7, 2));
     add_activation(stem_, width / 2);
-    stem_->push_back(convolution(width / 2, width, 3, 2));
+    stem_->push_back(biased_convolution(width / 2, width, 3, 2));
     stem_->push_back(Residual(width));
     register_module("stem", stem_);
     for (int64_t number = 0; number < options.stacks; ++number) {
@@ -104,10 +106,10 @@ class Hourglass : public trainer::Model {
       stack.body = parent->register_module(
           "body", nn::Sequential(Level(width, options.depth), Residual(width)));
       add_activation(stack.body, width);
-      stack.maps = parent->register_module("maps", convolution(width, options.joints));
+      stack.maps = parent->register_module("maps", biased_convolution(width, options.joints));
       if (number + 1 < options.stacks) {
         stack.onward =
-            parent->register_module("onward", convolution(width + options.joints, width));
+            parent->register_module("onward", biased_convolution(width + options.joints, width));
       }
     }
   }
