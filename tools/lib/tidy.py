@@ -49,7 +49,7 @@ def read_units(build: Path) -> list[Unit]:
         file = Path(entry["file"]).resolve()
         words = shlex.split(entry["command"])
         flags = tuple(words[: words.index("-o")])
-        # A target's batches lie in one folder. Files outside a unity build may clash, so stay apart.
+        # A target's batches lie in one folder. Other files may clash, so they are kept apart.
         if file.parent.name == "Unity":
             sources = [Path(name).resolve() for name in INCLUDE.findall(file.read_text())]
             target = file.parent
