@@ -27,10 +27,11 @@ target_link_libraries(unit_tests PRIVATE test_support rapidcheck)
 
 add_executable(end_to_end_tests
   compat/compat_test.cpp dist/launchers_test.cpp dist/sync_batch_norm_test.cpp
-  e2e/config_test.cpp e2e/data_test.cpp e2e/ddp_test.cpp e2e/faults_test.cpp e2e/gpu_test.cpp
-  e2e/lint_test.cpp e2e/loop_test.cpp e2e/plugins_test.cpp e2e/pytorch_test.cpp e2e/recipes_test.cpp
-  e2e/resume_test.cpp e2e/scale_test.cpp e2e/sparsity_test.cpp e2e/speed_test.cpp
-  e2e/tensorboard_test.cpp e2e/tools_test.cpp e2e/weights_test.cpp
+  e2e/compiler_cache_test.cpp e2e/config_test.cpp e2e/data_test.cpp e2e/ddp_test.cpp
+  e2e/faults_test.cpp e2e/gpu_test.cpp e2e/lint_test.cpp e2e/loop_test.cpp e2e/plugins_test.cpp
+  e2e/pytorch_test.cpp e2e/recipes_test.cpp e2e/resume_test.cpp e2e/scale_test.cpp
+  e2e/sparsity_test.cpp e2e/speed_test.cpp e2e/tensorboard_test.cpp e2e/tools_test.cpp
+  e2e/weights_test.cpp
   sharing/check_test.cpp sharing/editors_test.cpp sharing/install_test.cpp sharing/manual_test.cpp
   sharing/scaffold_test.cpp sharing/teams_test.cpp
   speech/data_test.cpp speech/enhance_test.cpp speech/fixture.cpp speech/parity_test.cpp
