@@ -8,22 +8,6 @@
 #include "core/base/status.h"
 
 namespace trainer::core {
-namespace {
-
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
-
-/// A node that reaches every parameter and gives none a gradient. With it as a second root, the
-/// Reducer hears from unused parameters too, without find_unused_parameters' extra collective.
-struct ReachAll : torch::autograd::Function<ReachAll> {
-  static at::Tensor forward(AutogradContext* context, at::TensorList parameters) {
-    context->saved_data["count"] = static_cast<std::int64_t>(parameters.size());
-    return at::zeros({}, parameters.back().options());
-  }
-  static variable_list backward(AutogradContext* context, const variable_list& /*gradients*/) {
-    return variable_list(static_cast<std::size_t>(context->saved_data["count"].toInt()));
-  }
-};
 
 /// Keeps its first buckets. The Reducer would otherwise regroup them by the first step's timing,
 /// and the order of additions would differ between a resumed run and an unbroken one.
@@ -39,6 +23,23 @@ class FixedReducer : public c10d::Reducer {
                 /*param_names=*/{}, bucket_bytes, /*skip_all_reduce_unused_params=*/false,
                 /*use_python_reducer=*/false, added...) {
     has_rebuilt_bucket_ = true;
+  }
+};
+
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+/// A node that reaches every parameter and gives none a gradient. With it as a second root, the
+/// Reducer hears from unused parameters too, without find_unused_parameters' extra collective.
+struct ReachAll : torch::autograd::Function<ReachAll> {
+  static at::Tensor forward(AutogradContext* context, at::TensorList parameters) {
+    context->saved_data["count"] = static_cast<std::int64_t>(parameters.size());
+    return at::zeros({}, parameters.back().options());
+  }
+  static variable_list backward(AutogradContext* context, const variable_list& /*gradients*/) {
+    return variable_list(static_cast<std::size_t>(context->saved_data["count"].toInt()));
   }
 };
 
