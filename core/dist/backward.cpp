@@ -8,6 +8,22 @@
 #include "core/base/status.h"
 
 namespace trainer::core {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+/// A node that reaches every parameter and gives none a gradient. With it as a second root, the
+/// Reducer hears from unused parameters too, without find_unused_parameters' extra collective.
+struct ReachAll : torch::autograd::Function<ReachAll> {
+  static at::Tensor forward(AutogradContext* context, at::TensorList parameters) {
+    context->saved_data["count"] = static_cast<std::int64_t>(parameters.size());
+    return at::zeros({}, parameters.back().options());
+  }
+  static variable_list backward(AutogradContext* context, const variable_list& /*gradients*/) {
+    return variable_list(static_cast<std::size_t>(context->saved_data["count"].toInt()));
+  }
+};
 
 /// Keeps its first buckets. The Reducer would otherwise regroup them by the first step's timing,
 /// and the order of additions would differ between a resumed run and an unbroken one.
@@ -23,23 +39,6 @@ class FixedReducer : public c10d::Reducer {
                 /*param_names=*/{}, bucket_bytes, /*skip_all_reduce_unused_params=*/false,
                 /*use_python_reducer=*/false, added...) {
     has_rebuilt_bucket_ = true;
-  }
-};
-
-namespace {
-
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
-
-/// A node that reaches every parameter and gives none a gradient. With it as a second root, the
-/// Reducer hears from unused parameters too, without find_unused_parameters' extra collective.
-struct ReachAll : torch::autograd::Function<ReachAll> {
-  static at::Tensor forward(AutogradContext* context, at::TensorList parameters) {
-    context->saved_data["count"] = static_cast<std::int64_t>(parameters.size());
-    return at::zeros({}, parameters.back().options());
-  }
-  static variable_list backward(AutogradContext* context, const variable_list& /*gradients*/) {
-    return variable_list(static_cast<std::size_t>(context->saved_data["count"].toInt()));
   }
 };
 
@@ -160,7 +159,8 @@ class Backward::Reduction {
   std::int64_t totals_size_;
   at::Tensor carrier_;
   std::vector<at::Tensor> inputs_;
-  std::unique_ptr<FixedReducer> reducer_;
+  // A shared_ptr destroys it as a FixedReducer, although the base's destructor is not virtual.
+  std::shared_ptr<c10d::Reducer> reducer_;
   at::Tensor totals_;
   bool used_all_ = true;
 };
