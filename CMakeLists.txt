@@ -35,10 +35,16 @@ find_package(dnnl CONFIG REQUIRED)
 find_package(fmt 9 CONFIG REQUIRED)
 find_package(mimalloc CONFIG REQUIRED)
 find_package(nlohmann_json 3.11 CONFIG REQUIRED)
+find_package(PNG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(tomlplusplus 3.3 CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
+
+# __FILE__ is in every TORCH_CHECK, and would put this machine's folders into the binaries.
+foreach(folder "${PROJECT_SOURCE_DIR}" "${LibTorch_PREFIX}" ${CMAKE_PREFIX_PATH})
+  add_compile_options("-fmacro-prefix-map=${folder}/=")
+endforeach()
 
 include(tools/lib/unity.cmake)
 
@@ -46,12 +52,10 @@ include(tools/lib/unity.cmake)
 add_custom_target(product)
 
 add_subdirectory(sdk)
+add_subdirectory(sdk/host)
 add_subdirectory(core)
 add_subdirectory(plugins)
-
-add_executable(trainer tools/main.cpp)
-target_link_libraries(trainer PRIVATE trainer_core)
-add_dependencies(product trainer)
+add_subdirectory(tools/trainer)
 
 include(tools/lib/install.cmake)
 

@@ -1,3 +1,5 @@
+add_subdirectory(runtime)
+
 # The last folder on the plugin search path is <the binary's folder>/../lib/trainer/plugins.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/trainer/plugins")
 

@@ -7,7 +7,10 @@ add_subdirectory(plugins)
 add_subdirectory(compat)
 
 add_library(test_support STATIC support/end_to_end.cpp support/process.cpp support/sandbox.cpp)
-target_link_libraries(test_support PUBLIC trainer_core GTest::gmock_main)
+target_link_libraries(test_support PUBLIC trainer_program GTest::gmock_main)
+# Some tests call a runtime plugin's own functions, which its library does not export.
+target_sources(test_support PRIVATE $<TARGET_OBJECTS:tensorboard_runtime>)
+target_link_libraries(test_support PRIVATE PNG::PNG)
 find_program(TRAINER_MPIRUN mpirun)
 target_compile_definitions(test_support PUBLIC
   TRAINER_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TRAINER_BUILD_DIR="${PROJECT_BINARY_DIR}"
@@ -18,17 +21,25 @@ target_precompile_headers(test_support PRIVATE
   <filesystem> <ATen/ATen.h> <fmt/format.h> <gmock/gmock.h> <nlohmann/json.hpp>)
 compile_in_batches(test_support 8)
 
-# These call the core in their own process, and so need neither the binary nor a plugin.
+# These call the code under test in their own process, and so need no binary and no component plugin.
 add_executable(unit_tests
   checkpoint/formats_test.cpp config/load_test.cpp config/merge_property_test.cpp
-  cpu/allocator_test.cpp cpu/kernels_test.cpp data/loader_test.cpp data/sampler_test.cpp
-  dist/placement_test.cpp dist/shared_region_test.cpp plugins/version_test.cpp)
-target_link_libraries(unit_tests PRIVATE test_support rapidcheck)
+  cpu/allocator_test.cpp cpu/kernels_test.cpp
+  data/batch_stream_test.cpp data/loader_test.cpp data/sampler_test.cpp
+  dist/placement_test.cpp dist/shared_region_test.cpp plugins/version_test.cpp
+  train/best_tracker_test.cpp train/deferred_scalar_test.cpp train/grad_scaler_test.cpp
+  train/gradient_sync_test.cpp train/metrics_logger_test.cpp train/schedule_test.cpp
+  train/session_test.cpp train/tiny_run.cpp)
+foreach(plugin cpu_kernels shm torch_files)
+  target_sources(unit_tests PRIVATE $<TARGET_OBJECTS:${plugin}_runtime>)
+endforeach()
+target_link_libraries(unit_tests PRIVATE test_support mimalloc rapidcheck ZLIB::ZLIB)
 
 add_executable(end_to_end_tests
   compat/compat_test.cpp dist/launchers_test.cpp dist/sync_batch_norm_test.cpp
   e2e/compiler_cache_test.cpp e2e/config_test.cpp e2e/data_test.cpp e2e/ddp_test.cpp
-  e2e/faults_test.cpp e2e/gpu_test.cpp e2e/lint_test.cpp e2e/loop_test.cpp e2e/plugins_test.cpp
+  e2e/faults_test.cpp e2e/gpu_test.cpp e2e/layout_test.cpp e2e/lint_test.cpp e2e/loop_test.cpp
+  e2e/no_fork_test.cpp e2e/plugins_test.cpp
   e2e/pytorch_test.cpp e2e/recipes_test.cpp e2e/resume_test.cpp e2e/scale_test.cpp
   e2e/sparsity_test.cpp e2e/speed_test.cpp e2e/tensorboard_test.cpp e2e/tools_test.cpp
   e2e/weights_test.cpp

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/base/status.h"
+#include "core/base/rank_monitor.h"
 
 namespace trainer::core {
 
@@ -18,12 +18,12 @@ std::string current_backtrace();
 
 /// Calls a plugin's code, so that an exception, a crash or a hang in it is blamed on `label`.
 template <class Call>
-decltype(auto) guarded(const std::string& label, const Call& call) {
+decltype(auto) guarded(const Label& label, const Call& call) {
   const Activity activity(label);
   try {
     return call();
   } catch (...) {
-    rethrow_from(label);
+    rethrow_from(label.text);
   }
 }
 

@@ -9,7 +9,9 @@ fs::path install_prefix() {
   return fs::read_symlink("/proc/self/exe").parent_path().parent_path();
 }
 
-fs::path bundled_plugins() { return install_prefix() / "lib/trainer/plugins"; }
+fs::path installed_libraries(std::string_view folder) {
+  return install_prefix() / "lib/trainer" / folder;
+}
 
 fs::path shipped(const fs::path& name) { return install_prefix() / "share/trainer" / name; }
 

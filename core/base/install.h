@@ -13,7 +13,8 @@ std::string_view trainer_version();
 /// The folder that holds bin/trainer.
 fs::path install_prefix();
 
-fs::path bundled_plugins();
+/// A folder under lib/trainer, such as "plugins" or "backends".
+fs::path installed_libraries(std::string_view folder);
 
 /// `name` under share/trainer.
 fs::path shipped(const fs::path& name);

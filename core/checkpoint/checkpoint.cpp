@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "core/base/status.h"
 #include "core/checkpoint/safetensors.h"
 
 namespace trainer::core {
@@ -10,14 +9,14 @@ namespace {
 
 /// `produce` is given a function that takes the file's bytes.
 template <class Produce>
-Checksum write_file(const fs::path& path, const Produce& produce) {
+Checksum write_file(const fs::path& path, RankMonitor& monitor, const Produce& produce) {
   create_folder(path.parent_path());
   File file(path, O_WRONLY | O_CREAT | O_EXCL);
   Checksum checksum;
   produce([&](std::string_view piece) {
     file.write(piece);
     checksum.add(piece);
-    ++own_status().ticks;
+    monitor.report_progress();
   });
   file.sync();
   return checksum;
@@ -25,17 +24,24 @@ Checksum write_file(const fs::path& path, const Produce& produce) {
 
 }  // namespace
 
-void write_checkpoint(const Snapshot& snapshot, const fs::path& folder) {
+std::string state_file(std::string name, int rank) {
+  std::erase_if(name, [](char letter) { return letter == '"' || letter == '/'; });
+  return rank == 0 ? fmt::format("state/{}.safetensors", name)
+                   : fmt::format("state/rank{}/{}.safetensors", rank, name);
+}
+
+void write_checkpoint(const Snapshot& snapshot, const fs::path& folder, RankMonitor& monitor) {
   Manifest manifest = snapshot.manifest;
   for (const auto& entry : snapshot.tensor_files) {
-    manifest.files[entry.first] = write_file(
-        folder / entry.first, [&](const auto& write) { write_safetensors(entry.second, write); });
+    manifest.files[entry.first] = write_file(folder / entry.first, monitor, [&](const auto& write) {
+      write_safetensors(entry.second, write);
+    });
   }
   for (const auto& entry : snapshot.plain_files) {
     manifest.files[entry.first] =
-        write_file(folder / entry.first, [&](const auto& write) { write(entry.second); });
+        write_file(folder / entry.first, monitor, [&](const auto& write) { write(entry.second); });
   }
-  write_file(folder / kManifestFile, [&](const auto& write) { write(to_text(manifest)); });
+  write_file(folder / kManifestFile, monitor, [&](const auto& write) { write(to_text(manifest)); });
   for (const auto& entry : fs::recursive_directory_iterator(folder)) {
     if (entry.is_directory()) {
       sync_folder(entry.path());

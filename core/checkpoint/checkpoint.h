@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/base/file.h"
+#include "core/base/rank_monitor.h"
 #include "core/checkpoint/manifest.h"
 #include "core/checkpoint/tensors.h"
 
@@ -12,6 +13,12 @@ namespace trainer::core {
 constexpr const char* kManifestFile = "manifest.json";
 constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kConfigFile = "config.toml";
+/// The state name of the buffers of ranks other than 0. No table of a config can have this name.
+constexpr const char* kBuffersState = "buffers";
+
+/// The file for one component's state. Rank 0 has one for each stateful component. Another rank has
+/// one only where its state differs.
+std::string state_file(std::string name, int rank);
 
 /// A checkpoint in memory. It shares nothing with the running model.
 struct Snapshot {
@@ -21,7 +28,7 @@ struct Snapshot {
 };
 
 /// Writes and syncs a new folder, with the files' checksums in its manifest.
-void write_checkpoint(const Snapshot& snapshot, const fs::path& folder);
+void write_checkpoint(const Snapshot& snapshot, const fs::path& folder, RankMonitor& monitor);
 
 /// One checkpoint's folder. Whatever is read from it is checked against its manifest, and every
 /// Error names the folder.

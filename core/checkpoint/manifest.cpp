@@ -42,21 +42,21 @@ std::string inside(const std::string& name) {
 
 Manifest read_fields(const nlohmann::json& json) {
   Manifest manifest;
-  manifest.position = {.step = count(json.at("step")),
-                       .epoch = count(json.at("epochs_finished")),
-                       .offset = count(json.at("samples_into_epoch")),
-                       .samples = count(json.at("samples")),
-                       .skipped_steps = count(json.at("skipped_steps")),
-                       .validated = json.at("validated"),
-                       .stop_reason = json.at("stop_reason")};
+  manifest.state = {.step = count(json.at("step")),
+                    .epoch = count(json.at("epochs_finished")),
+                    .offset = count(json.at("samples_into_epoch")),
+                    .samples = count(json.at("samples")),
+                    .skipped_steps = count(json.at("skipped_steps")),
+                    .validated = json.at("validated"),
+                    .stop_reason = json.at("stop_reason")};
   manifest.world_size = count(json.at("world_size"));
   json.at("runtime").get_to(manifest.runtime);
   manifest.dataset_size = count(json.at("dataset_size"));
   if (const auto& best = json.at("best"); !best.is_null()) {
-    manifest.best = Best{.monitor = best.at("monitor"),
-                         .higher_is_better = best.at("higher_is_better"),
-                         .score = best.at("score"),
-                         .step = count(best.at("step"))};
+    manifest.best = BestScore{.monitor = best.at("monitor"),
+                              .higher_is_better = best.at("higher_is_better"),
+                              .score = best.at("score"),
+                              .step = count(best.at("step"))};
   }
   for (const auto& [name, score] : json.at("scores").items()) {
     manifest.scores[name] = real(score);
@@ -92,16 +92,16 @@ Checksum Checksum::of(std::string_view all) {
 }
 
 std::string to_text(const Manifest& manifest) {
-  const Position& position = manifest.position;
+  const TrainState& state = manifest.state;
   Json json = {{"format_version", kCheckpointFormat},
                {"trainer_version", trainer_version()},
-               {"step", position.step},
-               {"epochs_finished", position.epoch},
-               {"samples_into_epoch", position.offset},
-               {"samples", position.samples},
-               {"skipped_steps", position.skipped_steps},
-               {"validated", position.validated},
-               {"stop_reason", position.stop_reason},
+               {"step", state.step},
+               {"epochs_finished", state.epoch},
+               {"samples_into_epoch", state.offset},
+               {"samples", state.samples},
+               {"skipped_steps", state.skipped_steps},
+               {"validated", state.validated},
+               {"stop_reason", state.stop_reason},
                {"world_size", manifest.world_size},
                {"runtime", manifest.runtime},
                {"dataset_size", manifest.dataset_size},

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "core/base/error.h"
+#include "core/checkpoint/train_state.h"
 #include "core/plugin/builds.h"
 
 namespace trainer::core {
@@ -24,39 +25,17 @@ struct Checksum {
   bool operator==(const Checksum&) const = default;
 };
 
-/// Where a run stands, between two steps.
-struct Position {
-  std::int64_t step = 0;
-  /// Epochs finished.
-  std::int64_t epoch = 0;
-  /// Samples of the current epoch that all ranks together have used.
-  std::int64_t offset = 0;
-  std::int64_t samples = 0;
-  std::int64_t skipped_steps = 0;
-  /// Whether this step's weights have been scored.
-  bool validated = false;
-  /// Why a component ended the run; empty if none has.
-  std::string stop_reason;
-};
-
-struct Best {
-  std::string monitor;
-  bool higher_is_better = false;
-  double score = 0;
-  std::int64_t step = 0;
-};
-
-/// A running sum: its total and its count.
+/// Running sums by name, each as its total and its count.
 using Totals = std::map<std::string, std::pair<double, double>>;
 
 /// A checkpoint's manifest.json.
 struct Manifest {
-  Position position;
+  TrainState state;
   std::int64_t world_size = 1;
   /// What else decides the last bits of the results: device, threads and precision.
   std::string runtime;
   std::int64_t dataset_size = 0;
-  std::optional<Best> best;
+  std::optional<BestScore> best;
   std::map<std::string, double> scores;
   /// The sums for the next training line of metrics.jsonl.
   Totals unlogged;

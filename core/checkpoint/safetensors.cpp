@@ -62,7 +62,7 @@ Entry read_entry(const std::string& name, const nlohmann::json& json) {
   }
   auto shape = integer_list(json, "shape");
   const auto size =
-      checked_numel(shape) * static_cast<std::int64_t>(c10::elementSize(type->second));
+      host::checked_numel(shape) * static_cast<std::int64_t>(c10::elementSize(type->second));
   if (offsets.size() != 2 || offsets[0] < 0 || offsets[1] < offsets[0] ||
       offsets[1] - offsets[0] != size) {
     fail("the tensor \"{}\" has offsets that do not fit its shape", name);
@@ -73,10 +73,30 @@ Entry read_entry(const std::string& name, const nlohmann::json& json) {
           .range = {offsets[0], offsets[1]}};
 }
 
+class SafetensorsFormat : public host::WeightsFormat {
+ public:
+  std::string description() const override { return "a safetensors file"; }
+  std::vector<std::string> extensions() const override { return {".safetensors"}; }
+
+  bool recognizes(std::string_view bytes) const override {
+    return bytes.size() > kLengthBytes && bytes[kLengthBytes] == '{';
+  }
+  std::vector<StateDict> read(std::string_view bytes) const override {
+    return {{.path = "", .tensors = parse_safetensors(bytes)}};
+  }
+  void write(const TensorMap& tensors, const host::ByteWriter& output) const override {
+    write_safetensors(tensors, output);
+  }
+};
+
 }  // namespace
 
-void write_safetensors(const TensorMap& tensors,
-                       const std::function<void(std::string_view)>& write) {
+const host::WeightsFormat& safetensors_format() {
+  static const SafetensorsFormat format;
+  return format;
+}
+
+void write_safetensors(const TensorMap& tensors, const host::ByteWriter& write) {
   // Widest elements first, which keeps every tensor aligned.
   std::vector<std::pair<std::string, at::Tensor>> ordered(tensors.begin(), tensors.end());
   std::ranges::stable_sort(ordered, std::greater{},
@@ -104,12 +124,8 @@ void write_safetensors(const TensorMap& tensors,
   }
 }
 
-bool looks_like_safetensors(std::string_view bytes) {
-  return bytes.size() > kLengthBytes && bytes[kLengthBytes] == '{';
-}
-
 TensorMap parse_safetensors(std::string_view bytes) {
-  if (!looks_like_safetensors(bytes)) {
+  if (!safetensors_format().recognizes(bytes)) {
     fail("it is not a safetensors file");
   }
   std::uint64_t length = 0;

@@ -90,7 +90,7 @@ std::optional<Checkpoint> CheckpointStore::newest(
 }
 
 void CheckpointStore::rewind_to(const Checkpoint& resumed) const {
-  const std::int64_t resumed_step = resumed.manifest().position.step;
+  const std::int64_t resumed_step = resumed.manifest().state.step;
   for (const auto& [step, path] : by_step()) {
     const fs::path proper = folder_ / name_of(step);
     if (step > resumed_step) {
@@ -103,13 +103,13 @@ void CheckpointStore::rewind_to(const Checkpoint& resumed) const {
   link(resumed.manifest());
 }
 
-void CheckpointStore::add(const Snapshot& snapshot, std::int64_t keep) const {
+void CheckpointStore::add(const Snapshot& snapshot, std::int64_t keep, RankMonitor& monitor) const {
   const fs::path draft = folder_ / kScratch;
-  const fs::path target = folder_ / name_of(snapshot.manifest.position.step);
+  const fs::path target = folder_ / name_of(snapshot.manifest.state.step);
   const fs::path replaced = target.string() + std::string(kReplaced);
   discard(replaced);
   try {
-    write_checkpoint(snapshot, draft);
+    write_checkpoint(snapshot, draft, monitor);
   } catch (...) {
     std::error_code ignored;
     fs::remove_all(draft, ignored);
@@ -128,7 +128,7 @@ void CheckpointStore::add(const Snapshot& snapshot, std::int64_t keep) const {
 }
 
 void CheckpointStore::link(const Manifest& manifest) const {
-  point(folder_ / "latest", name_of(manifest.position.step));
+  point(folder_ / "latest", name_of(manifest.state.step));
   if (manifest.best && fs::exists(folder_ / name_of(manifest.best->step))) {
     point(folder_ / "best", name_of(manifest.best->step));
   } else if (fs::is_symlink(folder_ / "best")) {
@@ -139,7 +139,8 @@ void CheckpointStore::link(const Manifest& manifest) const {
 
 void CheckpointStore::prune(std::int64_t keep) const {
   const auto all = by_step();
-  // A run can fall back to any of the last ones, and then needs the best as that one knew it.
+  // A run can fall back to any of the last checkpoints, and then needs the one that was the best
+  // at that time.
   std::set<std::int64_t> kept;
   for (const auto& [step, path] : all | std::views::reverse | std::views::take(keep)) {
     kept.insert(step);

@@ -23,7 +23,8 @@ class CheckpointStore {
 
   /// Adds a checkpoint, moves the links, and only then removes all but the last `keep` and the
   /// best.
-  void add(const Snapshot& snapshot, std::int64_t keep) const;
+  void add(const Snapshot& snapshot, std::int64_t keep,
+           RankMonitor& monitor = RankMonitor::none()) const;
 
  private:
   std::map<std::int64_t, fs::path> by_step() const;

@@ -1,9 +1,8 @@
 #include "core/checkpoint/weights.h"
 
 #include "core/checkpoint/checkpoint.h"
-#include "core/checkpoint/match.h"
 #include "core/checkpoint/safetensors.h"
-#include "core/checkpoint/torch_file.h"
+#include "core/plugin/runtime_plugins.h"
 
 namespace trainer::core {
 namespace {
@@ -28,19 +27,30 @@ std::optional<Checkpoint> checkpoint_around(const fs::path& file) {
 }
 
 std::vector<StateDict> parse_weights(std::string_view bytes) {
-  if (looks_like_safetensors(bytes)) {
-    return {{.path = "", .tensors = parse_safetensors(bytes)}};
-  }
-  if (looks_like_torch_file(bytes)) {
-    return parse_torch_file(bytes);
+  std::vector<std::string> descriptions;
+  for (const host::WeightsFormat* format : weights_formats()) {
+    if (format->recognizes(bytes)) {
+      return format->read(bytes);
+    }
+    descriptions.push_back(format->description());
   }
   if (bytes.starts_with("version https://git-lfs")) {
     fail("it is only a Git LFS pointer; fetch the file with git lfs pull");
   }
-  fail("it is {}", bytes.empty() ? "empty" : "neither a safetensors file nor one from torch.save");
+  if (bytes.empty()) {
+    fail("it is empty");
+  }
+  fail("it is {} {}", descriptions.size() > 1 ? "neither" : "not",
+       fmt::join(descriptions, " nor "));
 }
 
 }  // namespace
+
+std::vector<const host::WeightsFormat*> weights_formats() {
+  std::vector formats = {&safetensors_format()};
+  std::ranges::copy(runtime_plugins<host::WeightsFormat>(), std::back_inserter(formats));
+  return formats;
+}
 
 fs::path weights_file(const fs::path& path) {
   if (std::error_code ignored; fs::is_directory(path, ignored)) {
@@ -74,24 +84,6 @@ std::vector<StateDict> read_weights(const fs::path& source) {
   } catch (const Error& error) {
     fail("cannot read weights from {}: {}", path.string(), error.what());
   }
-}
-
-std::size_t export_weights(const fs::path& source, const fs::path& target) {
-  const bool as_safetensors = target.extension() == ".safetensors";
-  if (!as_safetensors && target.extension() != ".pt" && target.extension() != ".pth") {
-    fail("-o {}: the name must end in .safetensors, .pt or .pth", target.string());
-  }
-  if (fs::exists(target)) {
-    fail("{} already exists; remove it, or choose another name", target.string());
-  }
-  const std::vector<StateDict> dicts = read_weights(source);
-  const TensorMap& tensors = likeliest_weights(dicts).tensors;
-  create_folder(fs::absolute(target).parent_path());
-  replace_file(target, [&](File& file) {
-    (as_safetensors ? write_safetensors : write_torch_file)(
-        tensors, [&](std::string_view piece) { file.write(piece); });
-  });
-  return tensors.size();
 }
 
 }  // namespace trainer::core

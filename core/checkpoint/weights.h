@@ -1,21 +1,20 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "core/base/file.h"
-#include "core/checkpoint/state_dicts.h"
+#include "core/checkpoint/tensors.h"
 
 namespace trainer::core {
 
-/// The file that a path stands for: for a run folder, the weights of its latest checkpoint.
+/// Safetensors, and then the formats of the installed runtime plugins.
+std::vector<const host::WeightsFormat*> weights_formats();
+
+/// The file that a path stands for. For a run folder, that is the weights of its latest checkpoint.
 fs::path weights_file(const fs::path& path);
 
-/// Reads a run folder, a checkpoint's folder, a safetensors file or a torch.save file. The format
-/// is told by content, not by name.
+/// Reads a run folder, a checkpoint's folder or a file of weights. A file's format is told by its
+/// content, not by its name.
 std::vector<StateDict> read_weights(const fs::path& source);
-
-/// Writes the weights of `source` as a new .safetensors or .pt file. Returns how many tensors.
-std::size_t export_weights(const fs::path& source, const fs::path& target);
 
 }  // namespace trainer::core

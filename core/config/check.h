@@ -9,8 +9,10 @@
 
 namespace trainer::core {
 
-/// Finds the component at a path, or throws an Error that says why there is none.
-using FindComponent = std::function<const Definition&(const std::string& path, Kind kind)>;
+/// Finds the component at a path, of any kind if none is given, or throws an Error that says why
+/// there is none.
+using FindComponent =
+    std::function<const Definition&(const std::string& path, std::optional<Kind> kind)>;
 
 struct Checked {
   /// With defaults filled in and paths expanded. Whole only if there are no errors.

@@ -78,7 +78,7 @@ fs::path locate_parent(const Value& name, const fs::path& child) {
       to_string(name.origin), name.text, beside.string());
 }
 
-class Loader {
+class DataLoader {
  public:
   /// Applies `file`'s parents in order, then the file itself.
   void apply(const fs::path& file) {
@@ -177,7 +177,7 @@ void merge(Value& base, const Value& layer) {
 }
 
 Value load_config(const fs::path& file, const std::vector<std::string>& overrides) {
-  Loader loader;
+  DataLoader loader;
   loader.apply(file);
   Value config = loader.take();
 

@@ -60,7 +60,7 @@ void LoaderSettings::describe(Args<LoaderSettings>& args) {
   args.field("global_batch_size", &S::global_batch_size, "Samples for all ranks together.")
       .min(1)
       .max(kMaxBatch);
-  args.field("num_workers", &S::num_workers, "Loader threads for each rank.").min(0).max(256);
+  args.field("num_workers", &S::num_workers, "DataLoader threads for each rank.").min(0).max(256);
   args.field("shuffle", &S::shuffle, "A new order in each epoch.");
   args.field("drop_last", &S::drop_last, "Leave out an epoch's last, smaller batch.");
   args.field("pin_memory", &S::pin_memory, "Page-locked batches, for copies to a GPU.");

@@ -17,7 +17,7 @@ void change_tensors(Batch& batch, const Change& change) {
   }
 }
 
-Batch read_samples(const Source& source, std::span<const std::int64_t> indices,
+Batch read_samples(const DataSource& source, std::span<const std::int64_t> indices,
                    std::span<Random> randoms) {
   if (const auto* whole = dynamic_cast<const ServesBatches*>(source.dataset);
       whole != nullptr && !source.by_sample) {
@@ -28,7 +28,7 @@ Batch read_samples(const Source& source, std::span<const std::int64_t> indices,
     try {
       samples.push_back(source.dataset->get(indices[at], randoms[at]));
     } catch (...) {
-      rethrow_from(c10::str(source.label, ", sample ", indices[at]));
+      rethrow_from(c10::str(source.label.text, ", sample ", indices[at]));
     }
   }
   const auto* custom = dynamic_cast<const Collates*>(source.dataset);
@@ -37,17 +37,17 @@ Batch read_samples(const Source& source, std::span<const std::int64_t> indices,
 
 }  // namespace
 
-MicroBatch Source::read(std::int64_t epoch, std::int64_t offset) const {
+MicroBatch DataSource::read(std::int64_t epoch, std::int64_t offset) const {
   MicroBatch part{.batch = {},
                   .indices = sampler.share(epoch, offset, rank, world_size),
                   .global_size = sampler.batch_size_at(offset)};
   std::vector<std::int64_t> rows = part.indices;
-  if (fills_rows && rows.size() < 2) {
+  if (pad_to_two_rows && rows.size() < 2) {
     const std::int64_t filler =
         part.empty() ? sampler.share(epoch, offset, 0, world_size).front() : rows.front();
     rows = std::vector<std::int64_t>(2, filler);
-    part.presence = static_cast<double>(part.indices.size()) / 2;
   }
+  part.rows = std::ssize(rows);
   if (rows.empty()) {
     return part;
   }
@@ -64,7 +64,7 @@ MicroBatch Source::read(std::int64_t epoch, std::int64_t offset) const {
   return part;
 }
 
-Loader::Loader(const Source& source, std::int64_t epoch, std::int64_t offset)
+DataLoader::DataLoader(const DataSource& source, std::int64_t epoch, std::int64_t offset)
     : source_(&source),
       remaining_(source.sampler.batches_from(offset)),
       prefetcher_(
@@ -74,11 +74,11 @@ Loader::Loader(const Source& source, std::int64_t epoch, std::int64_t offset)
           },
           compute_on_this_thread_only) {}
 
-MicroBatch Loader::next() {
+MicroBatch DataLoader::next() {
   const Activity activity(source_->label);
   MicroBatch part = prefetcher_.next();
   --remaining_;
-  ++own_status().ticks;
+  source_->label.monitor->report_progress();
   if (!source_->device.is_cpu()) {
     change_tensors(part.batch, [&](const at::Tensor& tensor) {
       return tensor.to(source_->device, /*non_blocking=*/true);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/rank_monitor.h"
 #include "core/data/prefetcher.h"
 #include "core/data/sampler.h"
 
@@ -13,19 +14,24 @@ namespace trainer::core {
 /// One rank's part of a global batch.
 struct MicroBatch {
   Batch batch;
+  /// The samples in it, without any padding.
   std::vector<std::int64_t> indices;
+  /// The rows of `batch`, with any padding.
+  std::int64_t rows = 0;
   /// The samples of all ranks together.
   std::int64_t global_size = 0;
-  /// The samples for each row of `batch`. Under 1, the rows were filled up: see Source::fills_rows.
-  double presence = 1;
 
   bool empty() const { return indices.empty(); }
+  /// How much of a sample each row counts for. It is below 1 only with padding.
+  double row_weight() const {
+    return static_cast<double>(indices.size()) / static_cast<double>(rows);
+  }
 };
 
 /// A dataset, and how this rank reads it.
-struct Source {
+struct DataSource {
   const Dataset* dataset = nullptr;
-  std::string label;
+  Label label;
   Sampler sampler;
   Stream stream = Stream::kTrainSample;
   int rank = 0;
@@ -33,10 +39,10 @@ struct Source {
   std::int64_t workers = 0;
   bool pin_memory = false;
   at::Device device = at::kCPU;
-  /// For SyncBatchNorm, in which every rank must take part, and LibTorch refuses a single row: a
-  /// lone sample comes twice, and an empty share gets two rows that count for nothing.
-  bool fills_rows = false;
-  /// Passes over the dataset's ServesBatches.
+  /// Pads a rank's share to two rows: a lone sample comes twice, and an empty share gets two copies
+  /// of another rank's sample.
+  bool pad_to_two_rows = false;
+  /// Calls `get` for each sample, even if the dataset can serve whole batches.
   bool by_sample = false;
 
   /// The batch at `offset` of an epoch, on the CPU. Any thread may call it.
@@ -44,15 +50,15 @@ struct Source {
 };
 
 /// The batches of one epoch from `offset` on, in order and on the source's device.
-class Loader {
+class DataLoader {
  public:
-  Loader(const Source& source, std::int64_t epoch, std::int64_t offset);
+  DataLoader(const DataSource& source, std::int64_t epoch, std::int64_t offset);
 
   std::int64_t remaining() const { return remaining_; }
   MicroBatch next();
 
  private:
-  const Source* source_;
+  const DataSource* source_;
   std::int64_t remaining_;
   Prefetcher<MicroBatch> prefetcher_;
 };

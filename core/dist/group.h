@@ -6,39 +6,70 @@
 #include <vector>
 
 #include "core/base/json.h"
-#include "core/dist/connect.h"
+#include "core/base/rank_monitor.h"
+#include "sdk/host/backend.h"
 
 namespace trainer::core {
 
-/// The ranks of a run. All of them must make the same calls in the same order. With one rank
-/// there is no process group, and every call returns at once.
+/// The backend that needs no plugin.
+constexpr std::string_view kGloo = "gloo";
+
+struct GroupOptions {
+  int rank = 0;
+  int world_size = 1;
+  /// kGloo, or the name of a backend plugin.
+  std::string backend = std::string(kGloo);
+  RankMonitor* monitor = &RankMonitor::none();
+};
+
+/// A store that all ranks have joined, like the one that PyTorch's init_process_group takes.
+struct SharedStore {
+  c10::intrusive_ptr<c10d::Store> store;
+  /// The address at which the others reach this rank. Without one, that is the loopback address.
+  std::optional<std::string> own_host = {};
+};
+
+/// The ranks of a run, and the collectives between them. All ranks must make the same calls in the
+/// same order. With one rank there is no process group, and every call returns at once.
 class Group {
  public:
   Group() = default;
-  Group(const Membership& member, Rendezvous& rendezvous);
+  /// Returns once all ranks have connected. It calls `join` only if the backend needs a store.
+  Group(const GroupOptions& options, const std::function<SharedStore()>& join);
 
   int rank() const { return rank_; }
   int size() const { return size_; }
   bool is_main() const { return rank_ == 0; }
-  /// Null with one rank.
-  const c10::intrusive_ptr<c10d::ProcessGroup>& process_group() const { return group_; }
+  /// It is null with one rank.
+  const auto& process_group() const { return process_group_; }
 
   void barrier() const;
   /// Overwrites `tensors` with rank 0's.
   void broadcast(const std::vector<at::Tensor>& tensors) const;
   /// Overwrites `tensor` with the sum of all ranks'.
-  void sum(const at::Tensor& tensor) const;
+  void all_reduce(const at::Tensor& tensor) const;
   /// Every rank's bytes, in rank order.
-  std::vector<std::string> exchange_bytes(const std::string& own) const;
+  std::vector<std::string> all_gather_bytes(const std::string& own) const;
   /// Every rank's value, in rank order. NaN and infinities survive.
-  std::vector<Json> exchange(const Json& own) const;
+  std::vector<Json> all_gather(const Json& own) const;
+  /// The last call of a run that went well.
+  void disconnect() const;
+
+  /// Tells the monitor that this rank waits for the others. An exception leaves that set, which
+  /// marks it as the consequence of another rank's failure.
+  void set_waiting(bool waiting) const {
+    monitor_->set_phase(RankMonitor::Phase::kWaitingForRanks, waiting && size_ > 1);
+  }
 
  private:
-  std::vector<at::Tensor> all_gather(const at::Tensor& own) const;
+  void wait_for(const std::function<void()>& collective) const;
+  std::vector<at::Tensor> all_gather_tensor(const at::Tensor& own) const;
 
   int rank_ = 0;
   int size_ = 1;
-  c10::intrusive_ptr<c10d::ProcessGroup> group_;
+  RankMonitor* monitor_ = &RankMonitor::none();
+  host::BackendPlugin* plugin_ = nullptr;
+  c10::intrusive_ptr<c10d::ProcessGroup> process_group_;
 };
 
 }  // namespace trainer::core

@@ -3,39 +3,41 @@
 #include <ATen/ops/batch_norm_native.h>
 #include <ATen/ops/instance_norm_native.h>
 #include <c10/util/ScopeExit.h>
-#include <torch/autograd.h>
-#include <torch/library.h>
 
-#include "core/base/maybe_tensor.h"
+#include "sdk/host/maybe_tensor.h"
+#include "sdk/host/operator_override.h"
 
 namespace trainer::core {
 namespace {
 
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
+using host::is_given;
+using host::MaybeTensor;
 
-/// The backward pass runs after the scope has ended, and for a GPU on another thread.
-const Group* ranks = nullptr;
-thread_local std::optional<double> row_presence;
-
-at::Tensor summed_copy(const at::Tensor& tensor) {
-  at::Tensor copy = tensor.detach().clone(at::MemoryFormat::Contiguous);
-  ranks->sum(copy);
-  return copy;
-}
-
-struct SumOverRanks : torch::autograd::Function<SumOverRanks> {
-  static at::Tensor forward(AutogradContext* /*context*/, const at::Tensor& own) {
-    return summed_copy(own);
-  }
-  static variable_list backward(AutogradContext* /*context*/, const variable_list& gradients) {
-    return {summed_copy(gradients.front())};
-  }
+struct SyncedPass {
+  const Group* group;
+  double row_weight;
 };
+
+/// The forward pass on this thread. An operator's kernel has no other way to get it.
+thread_local std::optional<SyncedPass> synced_pass;
+
+/// The sum of all ranks' `own`. Its gradient is summed over the ranks too.
+at::Tensor sum_over_ranks(const at::Tensor& own, const Group& group) {
+  const auto summed_copy = [&group](const at::Tensor& tensor) {
+    at::Tensor copy = tensor.clone(at::MemoryFormat::Contiguous);
+    group.all_reduce(copy.detach());
+    return copy;
+  };
+  at::Tensor sum = summed_copy(own);
+  if (sum.requires_grad()) {
+    sum.register_hook(summed_copy);
+  }
+  return sum;
+}
 
 /// For each channel: the sum, the sum of squares, and the count. In double, so that the variance
 /// survives the subtraction.
-at::Tensor own_moments(const at::Tensor& values, double presence) {
+at::Tensor own_moments(const at::Tensor& values, double row_weight) {
   std::vector<int64_t> axes(static_cast<std::size_t>(values.dim()));
   std::iota(axes.begin(), axes.end(), 0);
   axes.erase(axes.begin() + 1);
@@ -46,18 +48,19 @@ at::Tensor own_moments(const at::Tensor& values, double presence) {
   const at::Tensor exact = mean.to(at::kDouble);
   const int64_t count = values.numel() / values.size(1);
   return at::stack({exact, variance + exact.square(), at::ones_like(exact)}) *
-         (presence * static_cast<double>(count));
+         (row_weight * static_cast<double>(count));
 }
 
 at::Tensor batch_norm(const at::Tensor& input, const MaybeTensor& weight, const MaybeTensor& bias,
                       const MaybeTensor& running_mean, const MaybeTensor& running_var,
                       bool training, double momentum, double epsilon, bool cudnn) {
-  if (!training || !row_presence) {
+  if (!training || !synced_pass) {
     return at::native::batch_norm(input, weight, bias, running_mean, running_var, training,
                                   momentum, epsilon, cudnn);
   }
   const at::Tensor values = input.to(at::promote_types(input.scalar_type(), at::kFloat));
-  const at::Tensor moments = SumOverRanks::apply(own_moments(values, *row_presence));
+  const at::Tensor moments =
+      sum_over_ranks(own_moments(values, synced_pass->row_weight), *synced_pass->group);
   const at::Tensor count = moments[2].detach().clamp_min(1);
   const at::Tensor mean = moments[0] / count;
   const at::Tensor variance = (moments[1] / count - mean.square()).clamp_min(0);
@@ -84,16 +87,17 @@ at::Tensor instance_norm(const at::Tensor& input, const MaybeTensor& weight,
                          const MaybeTensor& running_var, bool use_input, double momentum,
                          double epsilon, bool cudnn) {
   const auto restore = c10::make_scope_exit(
-      [before = std::exchange(row_presence, std::nullopt)] { row_presence = before; });
+      [before = std::exchange(synced_pass, std::nullopt)] { synced_pass = before; });
   return at::native::instance_norm(input, weight, bias, running_mean, running_var, use_input,
                                    momentum, epsilon, cudnn);
 }
 
 }  // namespace
 
-SyncBatchNorm::SyncBatchNorm(const Group& group, double presence) {
+SyncBatchNorm::SyncBatchNorm(std::unique_ptr<GradientSync> inner, const Group& group)
+    : GradientSync(inner->parameters()), inner_(std::move(inner)), group_(&group) {
   static const torch::Library kernels = [] {
-    torch::Library library(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
+    torch::Library library = host::aten_overrides();
     // The operators' own kernels are composites, which rank above the general Autograd key.
     for (const auto key : {c10::DispatchKey::AutogradCPU, c10::DispatchKey::AutogradCUDA}) {
       library.impl("batch_norm", torch::dispatch(key, TORCH_FN(batch_norm)));
@@ -101,10 +105,20 @@ SyncBatchNorm::SyncBatchNorm(const Group& group, double presence) {
     }
     return library;
   }();
-  ranks = &group;
-  row_presence = presence;
 }
 
-SyncBatchNorm::~SyncBatchNorm() { row_presence.reset(); }
+LossValue SyncBatchNorm::forward(double row_weight, const std::function<LossValue()>& pass) {
+  synced_pass = {.group = group_, .row_weight = row_weight};
+  const auto end = c10::make_scope_exit([] { synced_pass.reset(); });
+  return inner_->forward(row_weight, pass);
+}
+
+at::Tensor SyncBatchNorm::finish(const at::Tensor& loss, const at::Tensor& weight,
+                                 const at::Tensor& totals) {
+  // Where ranks use different parameters, buckets would fall between BatchNorm's sums in another
+  // order on each rank. So the buckets wait until the backward pass is over.
+  accumulate(loss, weight);
+  return inner_->finish({}, weight, totals);
+}
 
 }  // namespace trainer::core

@@ -1,19 +1,28 @@
 #pragma once
 
+#include <memory>
+
+#include "core/dist/gradient_sync.h"
 #include "core/dist/group.h"
 
 namespace trainer::core {
 
-/// While it lives, BatchNorm in training mode takes its statistics over all ranks, in any model on
-/// this thread. C++ modules cannot be swapped for others, so it stands in for the operator itself.
-/// All ranks must run the same BatchNorm layers in the same order.
-class SyncBatchNorm {
+/// Wraps another GradientSync, so that BatchNorm in training mode takes its statistics over all
+/// ranks. A C++ module cannot be swapped inside its parent, so this replaces the operator itself.
+///
+/// All ranks must run the same BatchNorm layers in the same order, and LibTorch refuses a batch of
+/// one row. So the data source has to pad small shares: see DataSource::pad_to_two_rows.
+class SyncBatchNorm : public GradientSync {
  public:
-  /// Each of this rank's rows counts as `presence` of a sample.
-  SyncBatchNorm(const Group& group, double presence);
-  SyncBatchNorm(const SyncBatchNorm&) = delete;
-  SyncBatchNorm& operator=(const SyncBatchNorm&) = delete;
-  ~SyncBatchNorm();
+  SyncBatchNorm(std::unique_ptr<GradientSync> inner, const Group& group);
+
+  LossValue forward(double row_weight, const std::function<LossValue()>& pass) override;
+  at::Tensor finish(const at::Tensor& loss, const at::Tensor& weight,
+                    const at::Tensor& totals) override;
+
+ private:
+  std::unique_ptr<GradientSync> inner_;
+  const Group* group_;
 };
 
 }  // namespace trainer::core

@@ -9,7 +9,6 @@
 #include <fstream>
 
 #include "core/config/paths.h"
-#include "core/dist/network.h"
 
 namespace trainer::core {
 namespace {
@@ -31,12 +30,6 @@ int usable_cores() {
 }
 
 }  // namespace
-
-std::string cores_id() {
-  cpu_set_t allowed{};
-  ::sched_getaffinity(0, sizeof allowed, &allowed);
-  return machine_id().append(reinterpret_cast<const char*>(&allowed), sizeof allowed);
-}
 
 int share_cores(int ranks_on_these_cores) {
   const int threads = environment_variable("OMP_NUM_THREADS")

@@ -1,11 +1,6 @@
 #pragma once
 
-#include <string>
-
 namespace trainer::core {
-
-/// Equal for processes that may use the same cores of the same machine.
-std::string cores_id();
 
 /// Gives this rank an equal share of the cores that the process may use, unless OMP_NUM_THREADS
 /// says otherwise. Returns the number of threads.

@@ -6,7 +6,6 @@
 #include <set>
 
 #include "core/base/error.h"
-#include "core/base/status.h"
 #include "core/base/text.h"
 #include "core/plugin/load.h"
 
@@ -28,8 +27,10 @@ bool was_meant_for(const Library& library, const std::string& module) {
 
 Stamp host_stamp() { return parse_stamp(TRAINER_DETAIL_BUILD_FACTS); }
 
-Catalog::Catalog(const std::vector<fs::path>& requested, const fs::path& first)
-    : requested_(requested),
+Catalog::Catalog(const std::vector<fs::path>& requested, const fs::path& first,
+                 RankMonitor& monitor)
+    : monitor_(&monitor),
+      requested_(requested),
       first_(first),
       folders_(plugin_folders(requested)),
       libraries_(find_libraries(first, folders_, host_stamp())) {}
@@ -44,7 +45,7 @@ void Catalog::refuse(const fs::path& file, const std::string& reason) {
 
 bool Catalog::load(Library& library) {
   if (library.refusal.empty() && !loaded_.contains(&library)) {
-    const std::string label = library.file.string();
+    const Label label{.text = library.file, .monitor = monitor_};
     const Activity activity(label);
     try {
       loaded_[&library] = load_library(library);

@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/config/fields.h"
+#include "core/base/rank_monitor.h"
+#include "core/config/check.h"
 #include "core/plugin/builds.h"
 #include "core/plugin/search.h"
 
@@ -33,7 +34,8 @@ class Catalog {
   };
 
   /// `requested` folders are searched before the standard ones, and the file `first` before all.
-  explicit Catalog(const std::vector<fs::path>& requested, const fs::path& first = {});
+  /// While a library loads, `monitor` has its file as the activity.
+  Catalog(const std::vector<fs::path>& requested, const fs::path& first, RankMonitor& monitor);
 
   /// Loads the library that serves a module. Null if there is none, and then see explain_absence.
   const Library* provider(const std::string& module);
@@ -41,11 +43,17 @@ class Catalog {
 
   /// Throws an Error that says why `path` is not there, or not of that kind.
   Entry find(const std::string& path, std::optional<Kind> kind = std::nullopt);
+  /// The same as a function, which must not outlive this object.
+  FindComponent finder() {
+    return [this](const std::string& path, std::optional<Kind> kind) -> const Definition& {
+      return *find(path, kind).definition;
+    };
+  }
 
   /// Loads the constructor's file `first`.
   const std::list<Definition>& components_of_first();
 
-  /// Sets a library aside for a reason found elsewhere. While one loads, the Activity is its file.
+  /// Sets a library aside for a reason found elsewhere.
   void refuse(const fs::path& file, const std::string& reason);
 
   /// Loads every library that can be loaded.
@@ -65,6 +73,7 @@ class Catalog {
   bool load(Library& library);
   [[noreturn]] void fail_unknown(const std::string& path, std::optional<Kind> kind);
 
+  RankMonitor* monitor_;
   std::vector<fs::path> requested_;
   fs::path first_;
   std::vector<fs::path> folders_;

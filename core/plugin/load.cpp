@@ -20,27 +20,6 @@ std::string sha256_of(const fs::path& file) {
   return to_string(hash.result());
 }
 
-EntryPoint* open_entry_point(const fs::path& file) {
-  namespace dll = boost::dll;
-  // Binding now turns a missing symbol into a refusal, not a crash in some later epoch. Never
-  // unloading keeps alive what the plugin has registered with LibTorch.
-  const auto mode = static_cast<dll::load_mode::type>(  // NOLINT(*EnumCastOutOfRange): flags
-      static_cast<int>(dll::load_mode::rtld_now | dll::load_mode::rtld_local) | RTLD_NODELETE);
-  dll::fs::error_code problem;
-  const dll::shared_library library(file, mode, problem);
-  if (problem) {
-    const char* reason = ::dlerror();
-    const std::string text = reason == nullptr ? problem.message() : reason;
-    const bool lacks_library = text.find("cannot open shared object") != std::string::npos;
-    fail("it cannot be loaded: {}{}", text,
-         lacks_library ? "; a library that it needs can lie beside it" : "");
-  }
-  if (!library.has(kEntryPoint)) {
-    fail("it does not export {}; link it with trainer_add_plugin()", kEntryPoint);
-  }
-  return &library.get<EntryPoint>(kEntryPoint);
-}
-
 bool has_inner_section(const detail::Field& field) {
   return std::ranges::any_of(field.children, [](const detail::Field& child) {
     return child.section || has_inner_section(child);
@@ -62,9 +41,30 @@ void check_sections(const detail::Definition& definition) {
 
 }  // namespace
 
+void* load_symbol(const fs::path& file, const std::string& name) {
+  namespace dll = boost::dll;
+  // Binding now turns a missing symbol into a refusal, not a crash in some later epoch. Never
+  // unloading keeps alive what the plugin has registered with LibTorch.
+  const auto mode = static_cast<dll::load_mode::type>(  // NOLINT(*EnumCastOutOfRange): flags
+      static_cast<int>(dll::load_mode::rtld_now | dll::load_mode::rtld_local) | RTLD_NODELETE);
+  dll::fs::error_code problem;
+  const dll::shared_library library(file, mode, problem);
+  if (problem) {
+    const char* reason = ::dlerror();
+    const std::string text = reason == nullptr ? problem.message() : reason;
+    const bool lacks_library = text.find("cannot open shared object") != std::string::npos;
+    fail("it cannot be loaded: {}{}", text,
+         lacks_library ? "; a library that it needs can lie beside it" : "");
+  }
+  if (!library.has(name)) {
+    fail("it does not export {}; link it with trainer_add_plugin()", name);
+  }
+  return &library.get<char>(name);
+}
+
 detail::Definitions load_library(Library& library) {
   library.sha256 = sha256_of(library.file);
-  EntryPoint* entry_point = open_entry_point(library.file);
+  auto* entry_point = reinterpret_cast<EntryPoint*>(load_symbol(library.file, kEntryPoint));
   // The stamp, the hash and the code must all be of one file.
   if (inode_of(library.file) != library.inode) {
     fail("it was replaced while it was being loaded; try again");

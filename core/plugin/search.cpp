@@ -69,7 +69,7 @@ std::vector<fs::path> plugin_folders(const std::vector<fs::path>& requested) {
     data_home = fs::path(environment_variable("HOME").value_or("/")) / ".local/share";
   }
   all.push_back(data_home / "trainer/plugins");
-  all.push_back(bundled_plugins());
+  all.push_back(installed_libraries("plugins"));
 
   std::vector<fs::path> folders;
   for (const fs::path& folder : all) {

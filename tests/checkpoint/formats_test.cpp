@@ -7,7 +7,7 @@
 
 #include "core/checkpoint/safetensors.h"
 #include "core/checkpoint/store.h"
-#include "core/checkpoint/torch_file.h"
+#include "plugins/runtime/torch_files/torch_file.h"
 #include "tests/support/end_to_end.h"
 
 namespace trainer::test {
@@ -88,9 +88,9 @@ using Pickles = CappedMemory;
 std::string pickle_error(const std::string& text) {
   return error_of([&] {
     std::string_view bytes = text;
-    const core::Pickle pickle(bytes);
-    core::find_state_dicts(pickle.root(),
-                           [](const std::string& /*key*/) { return at::zeros({16}, at::kByte); });
+    const torch_files::Pickle pickle(bytes);
+    torch_files::find_state_dicts(
+        pickle.root(), [](const std::string& /*key*/) { return at::zeros({16}, at::kByte); });
   });
 }
 
@@ -122,7 +122,7 @@ using Manifests = CappedMemory;
 
 core::Snapshot snapshot_at(std::int64_t step) {
   core::Snapshot snapshot;
-  snapshot.manifest.position.step = step;
+  snapshot.manifest.state.step = step;
   snapshot.manifest.scores = {{"loss", 0.1}, {"broken", NAN}};
   snapshot.tensor_files[core::kWeightsFile] = {{"w", at::full({2}, step)}};
   snapshot.tensor_files["state/optimizer.safetensors"] = {};

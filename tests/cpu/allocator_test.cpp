@@ -1,4 +1,4 @@
-#include "core/cpu/allocator.h"
+#include "plugins/runtime/cpu_kernels/allocator.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kMegabyte = std::size_t{1} << 20U;
 
 c10::DataPtr touched(std::size_t bytes) {
-  c10::DataPtr block = core::cpu::keeping_allocator().allocate(bytes);
+  c10::DataPtr block = cpu_kernels::caching_allocator().allocate(bytes);
   std::memset(block.mutable_get(), 1, bytes);
   return block;
 }
@@ -32,7 +32,7 @@ double resident_megabytes() {
   return resident * ::getpagesize() / kMegabyte;
 }
 
-TEST(KeepingAllocator, ALaterStepFaultsNoPageIn) {
+TEST(CachingAllocator, ALaterStepFaultsNoPageIn) {
   const auto step = [] {
     const std::int64_t before = page_faults();
     const std::array blocks = {touched(200 * kMegabyte), touched(40 * kMegabyte), touched(3000)};
@@ -42,7 +42,7 @@ TEST(KeepingAllocator, ALaterStepFaultsNoPageIn) {
   EXPECT_LT(step(), 20);
 }
 
-TEST(KeepingAllocator, BlocksOfEverNewSizesShareTheirMemory) {
+TEST(CachingAllocator, BlocksOfEverNewSizesShareTheirMemory) {
   const double before = resident_megabytes();
   for (std::size_t bytes = 20 * kMegabyte; bytes < 100 * kMegabyte; bytes += 777'777) {
     const std::array blocks = {touched(bytes), touched(bytes / 3), touched(bytes / 50)};
@@ -51,7 +51,7 @@ TEST(KeepingAllocator, BlocksOfEverNewSizesShareTheirMemory) {
   EXPECT_LT(resident_megabytes() - before, 2 * 135);
 }
 
-TEST(KeepingAllocator, AlignsAndSaysWhenMemoryRunsOut) {
+TEST(CachingAllocator, AlignsAndSaysWhenMemoryRunsOut) {
   EXPECT_EQ(reinterpret_cast<std::uintptr_t>(touched(4).get()) % 64, 0);
   EXPECT_THAT(error_of([] { touched(std::size_t{1} << 60U); }), has("not enough memory"));
 }

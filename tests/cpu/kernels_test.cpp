@@ -2,7 +2,7 @@
 
 #include <torch/torch.h>
 
-#include "core/cpu/tuning.h"
+#include "plugins/runtime/cpu_kernels/plugin.h"
 #include "tests/support/sandbox.h"
 
 namespace trainer::test {
@@ -12,7 +12,7 @@ using at::Tensor;
 using Tensors = std::vector<Tensor>;
 using Function = std::function<Tensors(const Tensors&)>;
 
-torch::Library install() { return core::cpu::Kernels{.products = true, .layers = true}.install(); }
+torch::Library install() { return cpu_kernels::Kernels{.gemm = true, .layers = true}.install(); }
 
 /// The function's results, and then the gradient of each input.
 Tensors differentiate(const Function& function, const Tensors& inputs, at::ScalarType type) {

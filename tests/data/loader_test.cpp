@@ -11,8 +11,8 @@
 namespace trainer::test {
 namespace {
 
-using core::Loader;
-using core::Source;
+using core::DataLoader;
+using core::DataSource;
 
 /// Some samples are slow, so that workers finish out of order.
 class Uneven : public Dataset {
@@ -34,16 +34,16 @@ class Uneven : public Dataset {
   mutable std::atomic<int> reads = 0;
 };
 
-Source source_of(const Uneven& dataset, std::int64_t workers, bool shuffle = true) {
+DataSource source_of(const Uneven& dataset, std::int64_t workers, bool shuffle = true) {
   return {.dataset = &dataset,
-          .label = "[data]",
+          .label = {.text = "[data]"},
           .sampler = {.dataset_size = dataset.size(), .global_batch = 4, .shuffle = shuffle},
           .workers = workers};
 }
 
-std::vector<std::pair<std::string, double>> read_epoch(const Source& source) {
+std::vector<std::pair<std::string, double>> read_epoch(const DataSource& source) {
   std::vector<std::pair<std::string, double>> samples;
-  for (Loader loader(source, 2, 0); loader.remaining() > 0;) {
+  for (DataLoader loader(source, 2, 0); loader.remaining() > 0;) {
     const Batch batch = loader.next().batch;
     for (std::int64_t row = 0; const std::string& name : batch.text("name")) {
       samples.emplace_back(name, batch["random"][row++].item<double>());
@@ -63,8 +63,8 @@ TEST(Loader, GivesTheSameBatchesWithAnyNumberOfWorkers) {
 
 TEST(Loader, ReadsAheadButOnlySoFar) {
   const Uneven dataset;
-  const Source source = source_of(dataset, 2);
-  const Loader loader(source, 0, 0);
+  const DataSource source = source_of(dataset, 2);
+  const DataLoader loader(source, 0, 0);
   while (dataset.reads < 16) {
     std::this_thread::yield();
   }
@@ -75,8 +75,8 @@ TEST(Loader, ReadsAheadButOnlySoFar) {
 TEST(Loader, ThrowsASamplesErrorInItsTurn) {
   Uneven dataset;
   dataset.broken = 9;
-  const Source source = source_of(dataset, 4, /*shuffle=*/false);
-  Loader loader(source, 0, 0);
+  const DataSource source = source_of(dataset, 4, /*shuffle=*/false);
+  DataLoader loader(source, 0, 0);
   EXPECT_THAT(loader.next().indices, ElementsAre(0, 1, 2, 3));
   EXPECT_THAT(loader.next().indices, ElementsAre(4, 5, 6, 7));
   EXPECT_EQ(error_of([&] { loader.next(); }), "[data], sample 9: unreadable");
@@ -84,9 +84,9 @@ TEST(Loader, ThrowsASamplesErrorInItsTurn) {
 
 TEST(Loader, CanBeDroppedAtAnyPoint) {
   const Uneven dataset;
-  const Source source = source_of(dataset, 4);
+  const DataSource source = source_of(dataset, 4);
   for (int taken = 0; taken < 26; ++taken) {
-    Loader loader(source, 0, 0);
+    DataLoader loader(source, 0, 0);
     for (int batch = 0; batch < taken; ++batch) {
       loader.next();
     }

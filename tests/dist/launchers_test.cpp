@@ -1,8 +1,8 @@
 #include <csignal>
 
 #include "core/config/paths.h"
-#include "core/dist/network.h"
 #include "tests/support/end_to_end.h"
+#include "tools/trainer/launch/network.h"
 
 namespace trainer::test {
 namespace {
@@ -15,8 +15,8 @@ Words work(const std::string& folder) {
 }
 
 std::string free_port() {
-  core::Address address;
-  core::listen_on(address);
+  cli::Address address;
+  cli::listen_on(address);
   return std::to_string(address.port);
 }
 
@@ -192,10 +192,10 @@ TEST_F(Launchers, NodesMustShareTheirPlugins) {
 
 TEST_F(Launchers, ANodeThatNeverComesIsWaitedForOnlyOnLoopback) {
   Process waiting(node(0, url_, work("run") + set({"meta.timeout=2"})));
-  const core::Address address = core::Address::parse(url_.substr(6)).value();
-  ASSERT_TRUE(eventually([&] { return core::is_listening(address); }));
+  const cli::Address address = cli::Address::parse(url_.substr(6)).value();
+  ASSERT_TRUE(eventually([&] { return cli::is_listening(address); }));
   // A socket on all interfaces would also answer at this other address of the machine.
-  EXPECT_FALSE(core::is_listening({.host = "127.0.0.2", .port = address.port}));
+  EXPECT_FALSE(cli::is_listening({.host = "127.0.0.2", .port = address.port}));
   EXPECT_THAT(waiting.wait().err, has("rank 0 is waiting for a rank elsewhere"));
 }
 

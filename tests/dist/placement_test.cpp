@@ -1,4 +1,4 @@
-#include "core/dist/placement.h"
+#include "tools/trainer/launch/placement.h"
 
 #include <map>
 
@@ -7,13 +7,13 @@
 namespace trainer::test {
 namespace {
 
-using core::Launcher;
-using core::Placement;
-using core::PlacementFlags;
+using cli::Launcher;
+using cli::Placement;
+using cli::PlacementFlags;
 using Variables = std::map<std::string, std::string>;
 
 Placement place(const Variables& variables, const PlacementFlags& flags = {}, int gpus = 0) {
-  return core::place(flags, gpus, [&](const std::string& name) {
+  return cli::place(flags, gpus, [&](const std::string& name) {
     return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt;
   });
 }
@@ -46,15 +46,15 @@ TEST(Placement, FollowsASlurmStep) {
   EXPECT_EQ(placement.ranks, 1);
   EXPECT_EQ(placement.first_local_rank, 3);
   const auto port = [](const Variables& changes) {
-    return place(slurm_step() + changes).meeting.address.port;
+    return place(slurm_step() + changes).rendezvous.address.port;
   };
   EXPECT_EQ(port({{"SLURM_PROCID", "1"}}), port({}));
   EXPECT_NE(port({{"SLURM_STEP_ID", "1"}}), port({}));
   EXPECT_NE(port({{"SLURM_JOB_ID", "4712"}}), port({}));
   EXPECT_EQ(place(slurm_step() + Variables{{"MASTER_ADDR", "head"}, {"MASTER_PORT", "99"}})
-                .meeting.address.to_string(),
+                .rendezvous.address.to_string(),
             "head:99");
-  EXPECT_EQ(place(slurm_step() + Variables{{"SLURM_STEP_NUM_NODES", "1"}}).meeting.address.host,
+  EXPECT_EQ(place(slurm_step() + Variables{{"SLURM_STEP_NUM_NODES", "1"}}).rendezvous.address.host,
             "127.0.0.1");
 }
 
@@ -63,8 +63,9 @@ TEST(Placement, FindsTheFirstHostOfASlurmList) {
                                             {"a-1,b[2-3]", "a-1"},
                                             {"rack[2,4]n[07-09]-ib", "rack2n07-ib"},
                                             {"n[5]", "n5"}}) {
-    EXPECT_EQ(place(slurm_step() + Variables{{"SLURM_STEP_NODELIST", list}}).meeting.address.host,
-              host);
+    EXPECT_EQ(
+        place(slurm_step() + Variables{{"SLURM_STEP_NODELIST", list}}).rendezvous.address.host,
+        host);
   }
 }
 
@@ -93,9 +94,9 @@ TEST(Placement, TorchrunsAndMpirunsVariablesWinOverSlurms) {
 }
 
 TEST(Placement, ChoosesGpusByLocalRank) {
-  EXPECT_EQ(core::choose_gpu({}, 1, 3), 0);
-  EXPECT_EQ(core::choose_gpu({}, 4, 3), 3);
-  EXPECT_EQ(core::choose_gpu({2, 3}, 4, 1), 3);
+  EXPECT_EQ(cli::choose_gpu({}, 1, 3), 0);
+  EXPECT_EQ(cli::choose_gpu({}, 4, 3), 3);
+  EXPECT_EQ(cli::choose_gpu({2, 3}, 4, 1), 3);
   PlacementFlags flags;
   EXPECT_EQ(place({}, flags, 4).ranks, 4);
   flags.devices = {2, 3};
@@ -115,7 +116,7 @@ TEST(Placement, CountsRanksOverNodes) {
   const Placement placement = place(slurm_step(), flags);
   EXPECT_THAT((std::array{placement.first_rank, placement.ranks, placement.world_size}),
               ElementsAre(3, 4, 7));
-  EXPECT_EQ(placement.meeting.address.host, "fd00::1");
+  EXPECT_EQ(placement.rendezvous.address.host, "fd00::1");
   flags.world_size = 6;
   EXPECT_THAT(error(), has("adds up to 7, and -W is 6"));
   flags.ranks_per_node = {2};

@@ -1,4 +1,4 @@
-#include "core/dist/shared_region.h"
+#include "plugins/runtime/shm/shared_region.h"
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,7 +13,7 @@ namespace {
 constexpr int kRanks = 5;
 
 /// Returns whether this rank always read what the others had written for the same exchange.
-bool exchange_often(core::SharedRegion& region, std::size_t rank) {
+bool exchange_often(shm::SharedRegion& region, std::size_t rank) {
   bool in_step = true;
   for (std::uint64_t turn = 0; turn < 3000; ++turn) {
     const auto slots = region.next_slots();
@@ -23,13 +23,13 @@ bool exchange_often(core::SharedRegion& region, std::size_t rank) {
     }
     slots[rank].purpose = turn;
     region.barrier();
-    in_step &= std::ranges::count(slots, turn, &core::SharedRegion::Slot::purpose) == kRanks;
+    in_step &= std::ranges::count(slots, turn, &shm::SharedRegion::Slot::purpose) == kRanks;
   }
   return in_step;
 }
 
 TEST(SharedRegion, KeepsProcessesInStepWhetherTheyWaitAwakeOrAsleep) {
-  core::SharedRegion region(kRanks);
+  shm::SharedRegion region(kRanks);
   std::vector<pid_t> children;
   for (std::size_t rank = 1; rank < kRanks; ++rank) {
     if (children.emplace_back(::fork()) == 0) {

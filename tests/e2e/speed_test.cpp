@@ -42,23 +42,6 @@ TEST_F(Speed, SeveralThreadsResumeBitForBitAndOtherKernelsAreReported) {
               has("and fast kernels, and now run"));
 }
 
-TEST_F(Speed, NumbersKeptInTensorsAsOnAGpuTakeTheSameSteps) {
-  const Words flags =
-      Words{"-W", "2"} +
-      set({"train_dataset.args={ size = 61, nan_at = [21] }", "optimizer.args.momentum=0.9",
-           "trainer.train={ accumulation_steps = 2, clip_grad_norm_value = 0.3 }",
-           "trainer.train={ on_non_finite = 'skip', initial_loss_scale = 1e6, epochs = 4 }"});
-  for (const std::string precision : {"fp32", "fp16"}) {
-    const Words both = flags + set({"meta.precision=" + precision});
-    train(precision, both);
-    train("tensors", both + set({"meta.fast_kernels=false"}));
-    EXPECT_EQ(summary("tensors")["skipped_steps"], 4);
-    EXPECT_LT(largest_difference(weights(precision), weights("tensors")),
-              precision == "fp32" ? 1e-6 : 1e-3);
-    fs::remove_all("tensors");
-  }
-}
-
 TEST_F(Speed, OurOneDnnBindsToNothingOfLibTorchsOwn) {
   const Outcome outcome = trainer({"-C", "base.toml", "--dry-run"}, {"LD_DEBUG=bindings"});
   int bindings = 0;

@@ -4,22 +4,22 @@ function(add_sanitized name sanitizers)
   add_executable(${name} EXCLUDE_FROM_ALL ${ARGN})
   target_compile_options(${name} PRIVATE -fsanitize=${sanitizers} -fno-sanitize-recover=all -O1 -g1)
   target_compile_definitions(${name} PRIVATE _GLIBCXX_ASSERTIONS)
-  # The batches of trainer_base hold these sources too. The linker keeps the first, instrumented copy.
+  # The batches of trainer_core hold these sources too. The linker keeps the first, instrumented copy.
   target_link_options(${name} PRIVATE -fsanitize=${sanitizers} LINKER:--allow-multiple-definition)
-  target_link_libraries(${name} PRIVATE trainer_base)
+  target_link_libraries(${name} PRIVATE trainer_core)
   # All the files are one batch, since no precompiled header has these flags.
   set_target_properties(${name} PROPERTIES UNITY_BUILD ${TRAINER_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
 add_sanitized(fuzz_parsers fuzzer,address,undefined
   tests/sanitize/fuzz_parsers.cpp core/base/json.cpp core/base/text.cpp core/checkpoint/manifest.cpp
-  core/checkpoint/pickle.cpp core/checkpoint/safetensors.cpp core/checkpoint/state_dicts.cpp
-  core/checkpoint/tensors.cpp core/checkpoint/torch_file.cpp core/config/parse.cpp
+  plugins/runtime/torch_files/pickle.cpp core/checkpoint/safetensors.cpp plugins/runtime/torch_files/state_dicts.cpp
+  core/checkpoint/tensors.cpp plugins/runtime/torch_files/torch_file.cpp core/config/parse.cpp
   core/config/value.cpp core/plugin/elf.cpp core/plugin/stamp.cpp core/plugin/version.cpp
   plugins/vision/exif.cpp plugins/vision/idx_file.cpp)
 target_link_libraries(fuzz_parsers PRIVATE Crc32c::crc32c tomlplusplus::tomlplusplus ZLIB::ZLIB)
 
 add_sanitized(loader_races thread
-  tests/data/loader_test.cpp core/base/guard.cpp core/base/status.cpp core/data/collate.cpp
+  tests/data/loader_test.cpp core/base/guard.cpp core/data/collate.cpp
   core/data/loader.cpp core/data/sampler.cpp core/dist/threads.cpp)
 target_link_libraries(loader_races PRIVATE $<LINK_ONLY:test_support> GTest::gmock_main)

@@ -10,10 +10,10 @@
 #include "core/base/file.h"
 #include "core/checkpoint/manifest.h"
 #include "core/checkpoint/safetensors.h"
-#include "core/checkpoint/torch_file.h"
 #include "core/config/parse.h"
 #include "core/plugin/stamp.h"
 #include "core/plugin/version.h"
+#include "plugins/runtime/torch_files/torch_file.h"
 #include "plugins/vision/exif.h"
 #include "plugins/vision/idx_file.h"
 
@@ -46,16 +46,16 @@ void try_stamp(std::string_view bytes) {
 }
 
 void try_pickle(std::string_view bytes) {
-  const Pickle pickle(bytes);
-  for (const StateDict& dict : find_state_dicts(pickle.root(), [](const std::string& /*key*/) {
-         return at::zeros({2048}, at::kByte);
-       })) {
+  const torch_files::Pickle pickle(bytes);
+  for (const StateDict& dict : torch_files::find_state_dicts(
+           pickle.root(),
+           [](const std::string& /*key*/) { return at::zeros({2048}, at::kByte); })) {
     touch(dict.tensors);
   }
 }
 
 void try_torch_file(std::string_view bytes) {
-  for (const StateDict& dict : parse_torch_file(bytes)) {
+  for (const StateDict& dict : torch_files::parse_torch_file(bytes)) {
     touch(dict.tensors);
   }
 }

@@ -52,9 +52,9 @@ TEST_F(CheckPlugin, FindsParametersWithoutAGradient) {
 }
 
 TEST_F(CheckPlugin, FindsStateThatIsNotSavedOrNotLoaded) {
-  EXPECT_THAT(check(net("unsaved"), 2).out, has("FAILED   state", "parts from an unbroken one"));
+  EXPECT_THAT(check(net("unsaved"), 2).out, has("FAILED   state", "differs from an unbroken one"));
   EXPECT_THAT(check(net("unsaved_epochs") + set({"train_dataset.args.size=1000"}), 2).out,
-              has("parts from an unbroken one"));
+              has("differs from an unbroken one"));
   EXPECT_THAT(check(net("unloaded"), 2).out, has("does not bring back [model] calls"));
 }
 

@@ -1,6 +1,6 @@
 #include "core/base/text.h"
-#include "core/cli/options.h"
 #include "tests/support/end_to_end.h"
+#include "tools/trainer/options.h"
 
 namespace trainer::test {
 namespace {
@@ -98,7 +98,7 @@ TEST_F(Shell, HelpFitsAScreenAndNamesOnlyRealFlags) {
   EXPECT_GT(flags.size(), 25);
   for (const std::string& flag : flags) {
     const std::array words = {"trainer", flag.c_str()};
-    EXPECT_THAT(error_of([&] { core::parse_options(2, words.data()); }), Not(has("unexpected")))
+    EXPECT_THAT(error_of([&] { cli::parse_options(2, words.data()); }), Not(has("unexpected")))
         << flag;
   }
 }

@@ -3,6 +3,8 @@
 #include "core/base/text.h"
 #include "core/checkpoint/weights.h"
 #include "core/config/paths.h"
+#include "core/log/media_log.h"
+#include "plugins/runtime/tensorboard/media.h"
 
 namespace trainer::test {
 
@@ -72,6 +74,10 @@ Words tap(const std::string& loss_path) {
 
 TensorMap tapped(const fs::path& run, int step) {
   return weights(run / c10::str("tap-", step, ".pt"));
+}
+
+std::string png_of(const at::Tensor& image) {
+  return tensorboard::encode_png(core::to_image_bytes(image));
 }
 
 std::string recipe(const std::string& name) {

@@ -30,6 +30,8 @@ double largest_difference(const TensorMap& first, const TensorMap& second);
 /// The flags that put a probe.Tap before a loss, and what it saw at a step, counted from 0.
 Words tap(const std::string& loss_path);
 TensorMap tapped(const fs::path& run, int step = 0);
+/// A PNG file of what Context::log_image takes.
+std::string png_of(const at::Tensor& image);
 /// The path of a config in configs/train.
 std::string recipe(const std::string& name);
 /// The names in a run's checkpoints folder, sorted.

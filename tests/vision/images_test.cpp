@@ -1,6 +1,5 @@
 #include <set>
 
-#include "core/report/media.h"
 #include "tests/support/end_to_end.h"
 
 namespace trainer::test {
@@ -28,7 +27,7 @@ args.loss.path = "std.cross_entropy"
   void SetUp() override {}
 
   static void write_image(const fs::path& file, const at::Tensor& image) {
-    write(file, core::encode_png(image).bytes);
+    write(file, png_of(image));
   }
 
   static TensorMap first_batch(const Words& keys) {

@@ -1,4 +1,3 @@
-#include "core/report/media.h"
 #include "tests/support/end_to_end.h"
 
 namespace trainer::test {
@@ -24,7 +23,7 @@ args.loss.path = "vision.joint_loss"
     const at::Tensor image = at::zeros({3, 60, 90});
     image[0].slice(0, 19, 23).slice(1, 38, 42).fill_(1);
     image[1].slice(0, 33, 37).slice(1, 53, 57).fill_(1);
-    write("dots.png", core::encode_png(image).bytes);
+    write("dots.png", png_of(image));
     annotate(16);
   }
 
@@ -77,8 +76,7 @@ TEST_F(Pose, TheLossCountsVisibleJointsAndTheErrorLabelledOnes) {
 
 TEST_F(Pose, DepthIsScaledToItsRange) {
   write("dots.png",
-        core::encode_png((at::arange(60).unsqueeze(1).expand({60, 90}).ge(27) * 50).to(at::kByte))
-            .bytes);
+        png_of((at::arange(60).unsqueeze(1).expand({60, 90}).ge(27) * 50).to(at::kByte)));
   train("run", set({"train_dataset.args={ channels = 1, depth_range = [20, 120] }",
                     "model.args.in_channels=1"}));
   const at::Tensor column = tapped("run").at("input")[0][0].select(1, 0);

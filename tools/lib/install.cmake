@@ -1,10 +1,7 @@
 # An install finds all of its parts from the binary's own folder, so it can be moved. The build
 # folder has the same layout, with links to the sources.
 
-# oneDNN is not linked but loaded by name, so CMake would leave its folder out.
-set(onednn_folder "$<TARGET_FILE_DIR:DNNL::dnnl>")
-set_target_properties(trainer PROPERTIES
-  BUILD_RPATH "${onednn_folder}" INSTALL_RPATH "$ORIGIN/../lib;${onednn_folder}")
+set_target_properties(trainer PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
 set_target_properties(trainer_sdk PROPERTIES INSTALL_RPATH "$ORIGIN" EXPORT_NAME sdk)
 install(TARGETS trainer trainer_sdk EXPORT TrainerTargets RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(DIRECTORY sdk/include/trainer DESTINATION include)

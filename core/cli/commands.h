@@ -1,8 +1,0 @@
-#pragma once
-
-namespace trainer::core {
-
-/// The whole program. It prints any error, and returns the exit status.
-int run_command_line(int argc, const char* const* argv);
-
-}  // namespace trainer::core

@@ -1,0 +1,127 @@
+#include "core/train/checkpoint_writer.h"
+
+#include <c10/util/ScopeExit.h>
+#include <fcntl.h>
+
+#include "core/base/guard.h"
+#include "core/checkpoint/safetensors.h"
+#include "core/checkpoint/store.h"
+#include "core/dist/threads.h"
+
+namespace trainer::core {
+namespace {
+
+bool is_finite(const at::Tensor& tensor) { return tensor.isfinite().all().item<bool>(); }
+
+}  // namespace
+
+CheckpointWriter::CheckpointWriter(const RankContext& rank, Components& components,
+                                   RunFolder folder)
+    : rank_(&rank),
+      components_(&components),
+      folder_(std::move(folder)),
+      label_(rank.label("writing a checkpoint")) {
+  for (const auto& [name, tensor] : components.models.weights()) {
+    if (rank.group.is_main() && tensor.is_floating_point() && is_finite(tensor)) {
+      finite_at_start_.insert(name);
+    }
+  }
+}
+
+/// Adds a file for each state in which a rank differs from rank 0.
+void CheckpointWriter::gather_differing(const ComponentStates& states, Snapshot& snapshot) const {
+  const Group& group = rank_->group;
+  Json checksums = Json::object();
+  for (const auto& [name, tensors] : states) {
+    Checksum checksum;
+    write_safetensors(tensors, [&](std::string_view piece) { checksum.add(piece); });
+    checksums[name] = {checksum.bytes, checksum.crc};
+  }
+  const std::vector<Json> all = group.all_gather(checksums);
+  for (const auto& entry : states) {
+    const std::string& name = entry.first;
+    const auto differs = [&](const Json& theirs) {
+      return theirs.at(name) != all.front().at(name);
+    };
+    if (std::ranges::none_of(all, differs)) {
+      continue;
+    }
+    std::string own;
+    if (differs(checksums)) {
+      write_safetensors(entry.second, [&](std::string_view piece) { own += piece; });
+    }
+    for (int rank = 0; std::string& bytes : group.all_gather_bytes(own)) {
+      if (!bytes.empty()) {
+        snapshot.plain_files[state_file(name, rank)] = std::move(bytes);
+      }
+      ++rank;
+    }
+  }
+}
+
+void CheckpointWriter::save(Manifest manifest) {
+  Snapshot snapshot{.manifest = std::move(manifest), .tensor_files = {}, .plain_files = {}};
+  const ComponentStates states = components_->state_dict();
+  components_->channels_last.check(rank_->group);
+  if (rank_->group.size() > 1) {
+    auto with_buffers = states;
+    const NamedTensors buffers = components_->models.buffers();
+    with_buffers[kBuffersState] = TensorMap(buffers.begin(), buffers.end());
+    gather_differing(with_buffers, snapshot);
+  }
+  if (!rank_->group.is_main()) {
+    return;
+  }
+  snapshot.plain_files[kConfigFile] = to_toml(*rank_->config.resolved);
+  snapshot.tensor_files[kWeightsFile] = cpu_copies(components_->models.weights());
+  for (const auto& [name, tensors] : states) {
+    snapshot.tensor_files[state_file(name, 0)] = cpu_copies(tensors);
+  }
+  rank_->monitor.set_phase(RankMonitor::Phase::kSaving, true);
+  writing_ = std::async(std::launch::async, [this, kept = std::move(snapshot)]() mutable {
+    const auto done =
+        c10::make_scope_exit([&] { rank_->monitor.set_phase(RankMonitor::Phase::kSaving, false); });
+    // Moved here, the copy is freed with the write, not with the future.
+    write(Snapshot(std::move(kept)));
+  });
+}
+
+void CheckpointWriter::write(const Snapshot& snapshot) const {
+  compute_on_this_thread_only();
+  const std::int64_t step = snapshot.manifest.state.step;
+  try {
+    for (const auto& [name, tensor] : snapshot.tensor_files.at(kWeightsFile)) {
+      if (finite_at_start_.contains(name) && !is_finite(tensor)) {
+        fail("{} is no longer finite; lower the learning rate, or clip the gradients", name);
+      }
+    }
+    // The logs must be as durable as the checkpoint that records their sizes.
+    for (const auto& entry : snapshot.manifest.log_sizes) {
+      if (const fs::path file = folder_.root / entry.first; fs::exists(file)) {
+        File(file, O_RDONLY).sync();
+      }
+    }
+    CheckpointStore(folder_.checkpoints())
+        .add(snapshot, rank_->settings().trainer.train.keep_checkpoints, rank_->monitor);
+    const File marker(folder_.saved_marker(), O_WRONLY | O_CREAT);
+  } catch (const std::exception& error) {
+    fail("the checkpoint of step {} was not saved: {}\nearlier checkpoints are unharmed", step,
+         error.what());
+  }
+  rank_->log.debug(fmt::format("saved the checkpoint of step {}", step));
+}
+
+void CheckpointWriter::poll() {
+  if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+    wait();
+  }
+}
+
+void CheckpointWriter::wait() {
+  if (writing_.valid()) {
+    const Activity activity(label_);
+    writing_.get();
+  }
+}
+
+}  // namespace trainer::core

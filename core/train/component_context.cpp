@@ -1,0 +1,56 @@
+#include "core/train/component_context.h"
+
+namespace trainer::core {
+namespace {
+
+const Dataset* dataset_of(const std::optional<DataSource>& source) {
+  return source ? source->dataset : nullptr;
+}
+
+}  // namespace
+
+ComponentContext::ComponentContext(const ContextServices& services, Components& components,
+                                   const ComponentInstance& instance,
+                                   std::optional<NamedTensors> own_parameters,
+                                   CreateNested create_nested)
+    : services_(&services),
+      components_(&components),
+      label_(instance.label.text),
+      own_parameters_(std::move(own_parameters)),
+      create_nested_(std::move(create_nested)),
+      facts_{.rank = services.rank.group.rank(),
+             .world_size = services.rank.group.size(),
+             .seed = services.rank.seed(),
+             .device = services.rank.runtime.device,
+             .run_folder = services.run_folder,
+             .table = instance.table} {}
+
+const Dataset* ComponentContext::train_dataset() const { return dataset_of(all().training); }
+const Dataset* ComponentContext::validation_dataset() const { return dataset_of(all().validation); }
+
+NamedTensors ComponentContext::parameters() {
+  return own_parameters_ ? *own_parameters_ : all().models.trainable();
+}
+
+bool ComponentContext::has_validation() const {
+  return services_->rank.settings().validation_dataset.has_value();
+}
+
+void ComponentContext::request_stop(std::string_view reason) {
+  services_->requests.request_stop(labelled(reason));
+}
+
+void ComponentContext::log_scalar(std::string_view name, double value) {
+  services_->logger.log_scalar(name, value);
+}
+
+void ComponentContext::log_image(std::string_view name, const at::Tensor& image) {
+  services_->logger.log_image(name, image);
+}
+
+void ComponentContext::log_audio(std::string_view name, const at::Tensor& samples,
+                                 std::int64_t rate) {
+  services_->logger.log_audio(name, samples, rate);
+}
+
+}  // namespace trainer::core

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+
+#include "core/train/channels_last.h"
+#include "core/train/models.h"
+#include "core/train/updater.h"
+
+namespace trainer::core {
+
+/// One component of a run, with what it was made from.
+struct ComponentInstance {
+  /// Its table in the config, such as "callbacks.ema".
+  std::string table;
+  Label label;
+  const Definition* definition = nullptr;
+  /// Its args, with the tables that it declared outside them.
+  Value args;
+  std::unique_ptr<detail::ContextHost> context = {};
+  std::shared_ptr<Component> component = {};
+};
+
+/// The state of stateful components and of gradient scalers, by the names of their tables.
+using ComponentStates = std::map<std::string, TensorMap>;
+
+/// The components that a config names. A ComponentFactory fills it.
+class Components : detail::LossHost {
+ public:
+  Components() = default;
+  Components(const Components&) = delete;
+  Components& operator=(const Components&) = delete;
+  ~Components() override;
+
+  // These throw if the config has no such component.
+  NamedModel& find_model(std::string_view name);
+  Updater& find_updater(std::string_view name);
+  detail::LossHost& find_loss();
+
+  void subscribe(Event event, const Label& label, std::function<void()> handler);
+  /// Runs the handlers of an event, in the order in which they subscribed.
+  void fire(Event event);
+
+  /// The tensors are the live ones, not copies.
+  ComponentStates state_dict();
+  /// `saved` gives the tensors that were saved under a name, if there are any.
+  void load_state_dict(const std::function<std::optional<TensorMap>(const std::string&)>& saved,
+                       Log& log);
+
+  ChannelsLast channels_last;
+  /// All components, each after those that it is made of.
+  std::list<ComponentInstance> instances;
+  std::optional<DataSource> training;
+  std::optional<DataSource> validation;
+  Models models;
+  Labelled<Loss> loss;
+  std::list<Updater> updaters;
+  Named<Labelled<Metric>> metrics;
+  Labelled<Trainer> trainer;
+
+ private:
+  LossValue compute(const Batch& output, const Batch& batch) override;
+
+  std::map<Event, std::vector<std::pair<Label, std::function<void()>>>> handlers_;
+};
+
+}  // namespace trainer::core

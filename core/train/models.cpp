@@ -1,0 +1,90 @@
+#include "core/train/models.h"
+
+#include "core/base/guard.h"
+
+namespace trainer::core {
+namespace {
+
+void append(NamedTensors& all, const std::string& prefix,
+            const torch::OrderedDict<std::string, at::Tensor>& tensors) {
+  for (const auto& item : tensors) {
+    all.emplace_back(prefix + item.key(), item.value());
+  }
+}
+
+}  // namespace
+
+Batch NamedModel::forward(const Batch& batch) {
+  return guarded(label_, [&] { return model_->forward(batch); });
+}
+
+NamedTensors Models::trainable(const std::vector<std::string>& names) const {
+  NamedTensors parameters;
+  for (const NamedModel& model : models_) {
+    if (names.empty() || std::ranges::count(names, model.name()) > 0) {
+      append(parameters, prefix(model), model.model().named_parameters());
+    }
+  }
+  std::set<const void*> seen;
+  NamedTensors unique;
+  for (const auto& entry : parameters) {
+    if (entry.second.requires_grad() && seen.insert(entry.second.unsafeGetTensorImpl()).second) {
+      unique.push_back(entry);
+    }
+  }
+  return unique;
+}
+
+std::vector<std::string> Models::newly_trainable() {
+  std::vector<std::string> names;
+  for (const auto& entry : trainable()) {
+    if (known_trainable_.insert(entry.first).second) {
+      names.push_back(entry.first);
+    }
+  }
+  return names;
+}
+
+NamedTensors Models::buffers() const {
+  NamedTensors buffers;
+  for (const NamedModel& model : models_) {
+    append(buffers, prefix(model), model.model().named_buffers());
+  }
+  return buffers;
+}
+
+NamedTensors Models::weights() const {
+  NamedTensors weights;
+  for (const NamedModel& model : models_) {
+    append(weights, prefix(model), model.model().named_parameters());
+    append(weights, prefix(model), model.model().named_buffers());
+  }
+  return weights;
+}
+
+std::vector<at::Tensor> values_of(const NamedTensors& named) {
+  std::vector<at::Tensor> values;
+  values.reserve(named.size());
+  for (const auto& entry : named) {
+    values.push_back(entry.second);
+  }
+  return values;
+}
+
+EvalMode::EvalMode(Models& models) {
+  for (NamedModel& model : models.all()) {
+    for (const auto& module : model.model().modules()) {
+      modes_.emplace_back(module, module->is_training());
+    }
+    model.model().eval();
+  }
+}
+
+EvalMode::~EvalMode() {
+  // Parents come first, so a child's own mode wins over the one that its parent hands down.
+  for (const auto& [module, training] : modes_) {
+    module->train(training);
+  }
+}
+
+}  // namespace trainer::core

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <trainer/model.h>
+
+#include <list>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/base/rank_monitor.h"
+#include "sdk/host/hosts.h"
+
+namespace trainer::core {
+
+/// One of a run's models, as trainer::ModelRef reaches it.
+class NamedModel : public detail::ModelHost {
+ public:
+  NamedModel(std::string name, Label label, Model& model)
+      : name_(std::move(name)), label_(std::move(label)), model_(&model) {}
+
+  Batch forward(const Batch& batch) override;
+  Model& model() override { return *model_; }
+  const Model& model() const { return *model_; }
+  const std::string& name() const { return name_; }
+  const Label& label() const { return label_; }
+
+ private:
+  std::string name_;
+  Label label_;
+  Model* model_;
+};
+
+/// A run's models. With several, each tensor's name starts with its model's.
+class Models {
+ public:
+  std::list<NamedModel>& all() { return models_; }
+  const std::list<NamedModel>& all() const { return models_; }
+
+  /// The trainable parameters of the models in `names`, or of all; a tied one once.
+  NamedTensors trainable(const std::vector<std::string>& names = {}) const;
+  /// The names of the trainable parameters that were not trainable at any earlier call.
+  std::vector<std::string> newly_trainable();
+  NamedTensors buffers() const;
+  /// Parameters and buffers; a tied one under each of its names, as in PyTorch's state_dict().
+  NamedTensors weights() const;
+
+ private:
+  std::string prefix(const NamedModel& model) const {
+    return models_.size() > 1 ? model.name() + "." : "";
+  }
+
+  std::list<NamedModel> models_;
+  std::set<std::string> known_trainable_;
+};
+
+std::vector<at::Tensor> values_of(const NamedTensors& named);
+
+/// Evaluation mode without gradients. Afterwards each submodule has the mode it had before.
+class EvalMode {
+ public:
+  explicit EvalMode(Models& models);
+  EvalMode(const EvalMode&) = delete;
+  EvalMode& operator=(const EvalMode&) = delete;
+  ~EvalMode();
+
+ private:
+  at::NoGradGuard no_grad_;
+  std::vector<std::pair<std::shared_ptr<torch::nn::Module>, bool>> modes_;
+};
+
+}  // namespace trainer::core

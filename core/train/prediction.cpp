@@ -1,0 +1,134 @@
+#include "core/train/prediction.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "core/base/guard.h"
+#include "core/checkpoint/safetensors.h"
+
+namespace trainer::core {
+namespace {
+
+/// The rows of a safetensors file, so that any model can predict without a reader of its own.
+class TensorRows : public Dataset {
+ public:
+  explicit TensorRows(const fs::path& file)
+      : tensors_(parse_safetensors(MappedFile(file).bytes())) {
+    for (const auto& entry : tensors_) {
+      if (entry.second.dim() == 0 || entry.second.size(0) != tensors_.begin()->second.size(0)) {
+        fail("its tensors must all have the samples as their first dimension");
+      }
+    }
+  }
+
+  std::int64_t size() const override {
+    return tensors_.empty() ? 0 : tensors_.begin()->second.size(0);
+  }
+
+  Batch get(std::int64_t index, Random& /*random*/) const override {
+    Batch sample;
+    for (const auto& [name, tensor] : tensors_) {
+      sample.set(name, tensor[index]);
+    }
+    return sample;
+  }
+
+ private:
+  TensorMap tensors_;
+};
+
+/// One input. Its outputs get their real names only when all of them are complete.
+class FilePrediction : public detail::PredictionHost {
+ public:
+  FilePrediction(const RankContext& rank, const ComponentInstance& reader, fs::path input,
+                 fs::path output_stem)
+      : rank_(&rank),
+        reader_(&reader),
+        input_(std::move(input)),
+        output_stem_(std::move(output_stem)) {}
+  FilePrediction(const FilePrediction&) = delete;
+  FilePrediction& operator=(const FilePrediction&) = delete;
+
+  ~FilePrediction() override {
+    for (const auto& output : drafts_) {
+      ::unlink(output.second.c_str());
+    }
+  }
+
+  /// Returns whether there was any output.
+  bool commit() {
+    for (const auto& [target, draft] : drafts_) {
+      File(draft, O_RDONLY).sync();
+      fs::rename(draft, target);
+    }
+    return !drafts_.empty();
+  }
+
+  const fs::path& input() const override { return input_; }
+
+  fs::path output(std::string_view extension) override {
+    const fs::path target = output_stem_.string() + std::string(extension);
+    if (fs::exists(target)) {
+      fail("{} already exists, from an earlier run or from an input with the same stem",
+           target.string());
+    }
+    create_folder(target.parent_path());
+    // The extension stays last, since some writers choose their format by it.
+    return drafts_[target] = target.parent_path() / (".part." + target.filename().string());
+  }
+
+  bool for_each_batch(const std::function<void(const Batch&)>& use) override {
+    std::shared_ptr<Dataset> dataset;
+    if (reader_->definition->open != nullptr) {
+      dataset =
+          guarded(reader_->label, [&] { return reader_->definition->open(reader_->args, input_); });
+    }
+    if (!dataset && input_.extension() == ".safetensors") {
+      dataset = std::make_shared<TensorRows>(input_);
+    }
+    if (!dataset) {
+      return false;
+    }
+    const LoaderSettings& loader_settings = prediction_slot(rank_->settings()).dataloader;
+    const DataSource source{.dataset = dataset.get(),
+                            .label = reader_->label,
+                            .sampler = {.dataset_size = dataset->size(),
+                                        .global_batch = loader_settings.global_batch(1),
+                                        .seed = rank_->seed()},
+                            .stream = Stream::kValidationSample,
+                            .workers = loader_settings.num_workers,
+                            .device = rank_->runtime.device};
+    for (DataLoader loader(source, 0, 0); loader.remaining() > 0;) {
+      use(loader.next().batch);
+    }
+    return true;
+  }
+
+ private:
+  const RankContext* rank_;
+  const ComponentInstance* reader_;
+  fs::path input_;
+  fs::path output_stem_;
+  std::map<fs::path, fs::path> drafts_;
+};
+
+}  // namespace
+
+const DatasetSlot& prediction_slot(const Settings& settings) {
+  return settings.validation_dataset ? *settings.validation_dataset : settings.train_dataset;
+}
+
+bool predict_file(const RankContext& rank, Components& components, const ComponentInstance& reader,
+                  const fs::path& input, const fs::path& output_stem) {
+  FilePrediction file(rank, reader, input, output_stem);
+  Prediction prediction(file);
+  const EvalMode eval_mode(components.models);
+  rank.runtime.seed(rank.seed());
+  const Autocast autocast(rank.runtime);
+  guarded(components.trainer.label,
+          [&] { dynamic_cast<Predicts&>(*components.trainer.component).predict(prediction); });
+  components.channels_last.check(rank.group);
+  return file.commit();
+}
+
+}  // namespace trainer::core

@@ -1,0 +1,119 @@
+#include "core/train/resume.h"
+
+#include "core/base/text.h"
+#include "core/checkpoint/store.h"
+#include "core/checkpoint/weight_matching.h"
+#include "core/config/parse.h"
+
+namespace trainer::core {
+namespace {
+
+constexpr const char* kStartAnew =
+    "undo the change, or start a new run from these weights with -P and another -o";
+
+void compare_builds(PluginBuilds saved, const PluginBuilds& current,
+                    std::vector<std::string>& changes) {
+  for (const auto& [module, hash] : current.hashes) {
+    if (saved.versions.contains(module) && saved.hashes[module] != hash) {
+      changes.push_back(fmt::format(
+          "the plugin {} was {} (sha256 {:.12}), and is now {} (sha256 {:.12})", module,
+          saved.versions[module], saved.hashes[module], current.versions.at(module), hash));
+    }
+  }
+}
+
+void load_exactly(const NamedTensors& targets, const Checkpoint& checkpoint,
+                  const std::string& file) {
+  const WeightMatch match =
+      match_weights(targets, {{.path = "", .tensors = checkpoint.tensors(file)}});
+  if (!match.exact()) {
+    fail("the model no longer fits the checkpoint {}{}\n{}", checkpoint.folder().string(),
+         match.problems(), kStartAnew);
+  }
+  match.apply();
+}
+
+}  // namespace
+
+std::optional<Checkpoint> find_checkpoint(const RankContext& rank, const RunFolder& run,
+                                          bool trains) {
+  std::string name;
+  if (rank.group.is_main()) {
+    const auto newest = CheckpointStore(run.checkpoints()).newest([&](const std::string& problem) {
+      rank.log.warn(problem);
+    });
+    name = newest ? newest->folder().filename().string() : "";
+  }
+  name = rank.group.all_gather_bytes(name).front();
+  if (!name.empty()) {
+    const fs::path folder = run.checkpoints() / name;
+    if (!fs::exists(folder)) {
+      fail(
+          "rank 0 resumes from {}, which is not on this machine\nput the run folder on a shared "
+          "file system, or copy it here",
+          folder.string());
+    }
+    return Checkpoint(folder);
+  }
+  if (fs::exists(run.saved_marker())) {
+    throw SharedError(
+        fmt::format("the checkpoints of this run are no longer in {}\nput them back, or start "
+                    "anew with another -o",
+                    run.checkpoints().string()));
+  }
+  if (!trains) {
+    throw SharedError(fmt::format("{} has no checkpoint", run.root.string()));
+  }
+  rank.log.warn_once("there is no checkpoint yet, so the run starts from its beginning");
+  return std::nullopt;
+}
+
+ConfigChanges check_resumable(const RankContext& rank, const Components& components,
+                              const Checkpoint& checkpoint) {
+  const Manifest& manifest = checkpoint.manifest();
+  ConfigChanges changes = compare_configs(
+      parse_toml(checkpoint.text(kConfigFile), (checkpoint.folder() / kConfigFile).string()),
+      *rank.config.resolved);
+  if (components.training && components.training->sampler.dataset_size != manifest.dataset_size) {
+    changes.refused.push_back(fmt::format("the training set had {}, and now has {}",
+                                          counted(manifest.dataset_size, "sample"),
+                                          with_commas(components.training->sampler.dataset_size)));
+  }
+  if (!changes.refused.empty()) {
+    throw SharedError(fmt::format("the config no longer fits the checkpoint {}\n{}\n{}",
+                                  checkpoint.folder().string(), fmt::join(changes.refused, "\n"),
+                                  kStartAnew));
+  }
+  if (manifest.world_size != rank.group.size()) {
+    changes.allowed.push_back(fmt::format("the world size was {}, and is now {}",
+                                          manifest.world_size, rank.group.size()));
+  }
+  if (manifest.runtime != rank.runtime.to_string()) {
+    changes.allowed.push_back(fmt::format("the ranks ran {}, and now run {}", manifest.runtime,
+                                          rank.runtime.to_string()));
+  }
+  compare_builds(manifest.plugins, rank.plugins, changes.allowed);
+  for (const std::string& change : changes.allowed) {
+    rank.log.warn_once("changed since the checkpoint: " + change);
+  }
+  return changes;
+}
+
+void load_checkpoint(const RankContext& rank, Components& components,
+                     const Checkpoint& checkpoint) {
+  const int saved_rank =
+      checkpoint.manifest().world_size == rank.group.size() ? rank.group.rank() : 0;
+  load_exactly(components.models.weights(), checkpoint, kWeightsFile);
+  if (const std::string file = state_file(kBuffersState, saved_rank); checkpoint.has(file)) {
+    load_exactly(components.models.buffers(), checkpoint, file);
+  }
+  components.load_state_dict(
+      [&](const std::string& name) {
+        const std::string own = state_file(name, saved_rank);
+        const std::string file = checkpoint.has(own) ? own : state_file(name, 0);
+        return checkpoint.has(file) ? std::optional(checkpoint.tensors(file)) : std::nullopt;
+      },
+      rank.log);
+}
+
+}  // namespace trainer::core

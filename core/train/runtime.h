@@ -1,0 +1,67 @@
+#pragma once
+
+#include <c10/core/Device.h>
+#include <c10/core/ScalarType.h>
+#include <c10/util/Exception.h>
+
+#include <cstdint>
+#include <set>
+#include <string>
+
+#include "core/config/settings.h"
+#include "core/log/log.h"
+
+namespace trainer::core {
+
+/// How this rank computes.
+struct Runtime {
+  c10::Device device = c10::kCPU;
+  /// The precision of forward passes. Weights stay in fp32.
+  c10::ScalarType precision = c10::kFloat;
+  int threads = 1;
+  /// What the kernel plugins have replaced, in their own words.
+  std::vector<std::string> kernels = {};
+  /// Whether the device works behind the host, as a GPU does. A step's numbers then stay in
+  /// tensors, and are read one step later, so that the device always has work.
+  bool asynchronous = false;
+
+  /// "on the CPU, with 2 threads each, in fp32, with fast kernels". Checkpoints store this
+  /// text and compare it, so its wording must stay.
+  std::string to_string() const;
+  /// Sets the generators that models draw from.
+  void seed(std::uint64_t value) const;
+};
+
+/// The GPUs that a run with these settings would use.
+int visible_gpus(const MetaSettings& meta);
+
+/// Applies `[meta]` to this process, once. The rank computes on `device`, and shares its cores with
+/// so many ranks, itself included.
+Runtime configure_runtime(const MetaSettings& meta, c10::Device device, int ranks_on_these_cores,
+                          Log& log);
+
+/// Mixed precision for one forward pass, if the run uses it.
+class Autocast {
+ public:
+  explicit Autocast(const Runtime& runtime);
+  Autocast(const Autocast&) = delete;
+  Autocast& operator=(const Autocast&) = delete;
+  ~Autocast();
+
+ private:
+  const Runtime* runtime_;
+};
+
+/// Sends LibTorch's warnings on this thread to the log, each once.
+class TorchWarnings : public c10::WarningHandler {
+ public:
+  explicit TorchWarnings(Log& log) : log_(&log), guard_(this) {}
+  void process(const c10::Warning& warning) override;
+
+ private:
+  Log* log_;
+  std::set<std::pair<std::string, std::uint32_t>> seen_;
+  c10::WarningUtils::WarningHandlerGuard guard_;
+};
+
+}  // namespace trainer::core

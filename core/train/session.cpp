@@ -1,0 +1,348 @@
+#include "core/train/session.h"
+
+#include "core/base/install.h"
+#include "core/checkpoint/store.h"
+#include "core/checkpoint/weight_matching.h"
+#include "core/train/prediction.h"
+#include "core/train/preload.h"
+#include "core/train/resume.h"
+
+namespace trainer::core {
+
+Session::Session(const RankContext& rank, Interrupts& interrupts, SessionOptions options)
+    : rank_(&rank),
+      options_(std::move(options)),
+      scores_(rank.settings(), rank.log),
+      requests_(interrupts, rank.group),
+      logger_(rank.group, state_),
+      factory_({.rank = rank,
+                .scores = scores_,
+                .logger = logger_,
+                .requests = requests_,
+                .progress = [this] { return progress(); },
+                .run_folder = options_.output.root}),
+      runner_(rank, components_, logger_,
+              [this] { return requests_.pending() || components_.channels_last.has_conflict(); }) {
+  factory_.create_all(options_.stage, components_);
+  plan_steps();
+}
+
+// The training loop.
+
+Session::Outcome Session::fit() {
+  write_summary("running");
+  start();
+  // An interrupt may have come between the checkpoint's step and its validation.
+  if (state_.step > 0 && schedule_.should_validate(state_)) {
+    log_validate_and_save();
+  }
+  while (!schedule_.finished(state_) && interrupt_ == 0) {
+    step();
+    // A checkpoint must not miss a request that is still on its way.
+    if (runner_.take_pending_request() || state_.between_epochs() ||
+        schedule_.is_regular_save(state_)) {
+      sync_stop_requests();
+    }
+    log_validate_and_save();
+  }
+  finish();
+
+  if (interrupt_ != 0 && (!schedule_.finished(state_) || schedule_.should_validate(state_))) {
+    write_summary("interrupted");
+    return {.status = Outcome::Status::kInterrupted, .interrupt = interrupt_};
+  }
+  const bool early = state_.step < schedule_.total_steps();
+  write_summary(early ? "stopped" : "completed");
+  return {.status = early ? Outcome::Status::kStopped : Outcome::Status::kCompleted};
+}
+
+void Session::log_validate_and_save() {
+  if (schedule_.should_log(state_)) {
+    wait_for_step();
+    logger_.log_training(runner_.loss_names());
+  }
+  if (schedule_.should_validate(state_) && interrupt_ == 0) {
+    // A fault in validation shows when it first runs, and must not cost the training before it.
+    if (writer_ && (!std::exchange(has_validated_, true) || schedule_.finished(state_))) {
+      save();
+      writer_.value().wait();
+      rank_->group.barrier();
+    }
+    validate();
+    sync_stop_requests();
+  }
+  if (writer_ &&
+      (std::exchange(save_requested_, false) || interrupt_ != 0 || scores_.is_best(state_.step) ||
+       schedule_.finished(state_) || schedule_.is_regular_save(state_))) {
+    save();
+  }
+}
+
+void Session::sync_stop_requests() {
+  components_.channels_last.check(rank_->group);
+  StopRequests::Decision decision = requests_.sync();
+  interrupt_ = std::max(interrupt_, decision.interrupt);
+  save_requested_ = save_requested_ || decision.save;
+  if (state_.stop_reason.empty()) {
+    state_.stop_reason = std::move(decision.reason);
+  }
+}
+
+// What the loop is made of.
+
+void Session::start() {
+  has_started_ = true;
+  components_.fire(Event::kStart);
+}
+
+void Session::step(std::int64_t max_batches) {
+  const TrainSettings& settings = rank_->settings().trainer.train;
+  if (state_.between_epochs()) {
+    rank_->reseed(Stream::kEpochStart, state_.step);
+    components_.fire(Event::kEpochStart);
+  }
+  const auto began = std::chrono::steady_clock::now();
+  BatchStream& stream = batches_ ? *batches_ : batches_.emplace(components_.training.value());
+  BatchStream::Batches batches = stream.read({.epoch = state_.epoch, .offset = state_.offset},
+                                             std::min(settings.accumulation_steps, max_batches));
+  const Seconds waited = std::chrono::steady_clock::now() - began;
+
+  rank_->reseed(Stream::kStep, state_.step);
+  if (settings.broadcast_buffers) {
+    rank_->group.broadcast(values_of(components_.models.buffers()));
+  }
+  components_.fire(Event::kStepStart);
+  runner_.run(std::move(batches.micro_batches), progress());
+
+  ++state_.step;
+  state_.epoch = batches.after.epoch;
+  state_.offset = batches.after.offset;
+  state_.samples += batches.samples;
+  state_.validated = false;
+  state_.skipped_steps += runner_.read_results(/*wait=*/false);
+  components_.fire(Event::kStepEnd);
+
+  rank_->monitor.report_progress();
+  const Seconds spent = std::chrono::steady_clock::now() - began;
+  logger_.count_step({.steps = 1, .samples = batches.samples, .spent = spent, .waited = waited},
+                     runner_.latest_loss(), schedule_.total_steps());
+  if (writer_) {
+    writer_->poll();
+  }
+  if (state_.between_epochs()) {
+    on_epoch_end();
+  }
+}
+
+void Session::wait_for_step() { state_.skipped_steps += runner_.read_results(/*wait=*/true); }
+
+void Session::end_epoch() {
+  if (!state_.between_epochs()) {
+    batches_.reset();
+    state_.start_next_epoch();
+    on_epoch_end();
+  }
+}
+
+void Session::on_epoch_end() {
+  components_.fire(Event::kEpochEnd);
+  for (const std::string& name : components_.models.newly_trainable()) {
+    rank_->log.warn_once(name +
+                         " is not being trained, since it was frozen when its optimizer was made; "
+                         "freeze it in the kStart event instead");
+  }
+}
+
+std::optional<Evaluation> Session::evaluate(std::int64_t max_batches) {
+  auto evaluation = run_validation(*rank_, components_, logger_, requests_, max_batches);
+  if (evaluation) {
+    const bool ends_run = components_.training && max_batches == kAllBatches &&
+                          !schedule_.is_regular_validation(state_);
+    scores_.set_scores(evaluation->scores, /*was_scheduled=*/!ends_run);
+  }
+  return evaluation;
+}
+
+std::optional<Evaluation> Session::validate(std::int64_t max_batches) {
+  auto evaluation = evaluate(max_batches);
+  if (!evaluation) {
+    return std::nullopt;
+  }
+  if (max_batches == kAllBatches) {
+    scores_.update_best(state_.step);
+    state_.validated = true;
+  }
+  logger_.write_row({.phase = host::kValidationPhase,
+                     .step = state_.step,
+                     .epoch = state_.epoch_number(),
+                     .samples = evaluation->samples,
+                     .values = evaluation->scores,
+                     .is_best = scores_.is_best(state_.step)});
+  components_.fire(Event::kScored);
+  write_summary("running");
+  return evaluation;
+}
+
+void Session::save() {
+  wait_for_step();
+  CheckpointWriter& writer = writer_.value();
+  writer.wait();
+  components_.fire(Event::kCheckpoint);
+  writer.save({.state = state_,
+               .world_size = rank_->group.size(),
+               .runtime = rank_->runtime.to_string(),
+               .dataset_size = components_.training.value().sampler.dataset_size,
+               .best = scores_.best(),
+               .scores = scores_.scores(),
+               .unlogged = logger_.training_sums().merged(rank_->group),
+               .log_sizes = logger_.log_sizes(),
+               .plugins = rank_->plugins,
+               .files = {}});
+}
+
+bool Session::predict(const fs::path& input, const fs::path& output_stem) {
+  const ComponentInstance reader = factory_.declare(*prediction_slot(rank_->settings()).config);
+  return predict_file(*rank_, components_, reader, input, output_stem);
+}
+
+void Session::finish() {
+  batches_.reset();
+  if (writer_) {
+    writer_->wait();
+  }
+  components_.fire(Event::kEnd);
+  components_.channels_last.check(rank_->group);
+}
+
+Progress Session::progress() const {
+  if (!has_started_) {
+    throw std::logic_error("the progress is not known before the run starts; ask in Event::kStart");
+  }
+  return schedule_.progress(state_);
+}
+
+// Where the run starts from.
+
+void Session::plan_steps() {
+  if (const auto& training = components_.training) {
+    // With drop_last, a larger batch than before may not fit into what is left of the epoch.
+    if (training->sampler.batches_from(state_.offset) == 0) {
+      state_.start_next_epoch();
+    }
+    schedule_ = Schedule(rank_->settings().trainer, components_.validation.has_value(),
+                         training->sampler, state_);
+    schedule_.lengthen_to(options_.min_epochs);
+  }
+}
+
+void Session::load(const RunFolder& resume_from) {
+  const bool trains = options_.stage == Stage::kTrain;
+  resumed_ = resume_from.exists() ? find_checkpoint(*rank_, resume_from, trains) : std::nullopt;
+  if (!resumed_) {
+    preload_weights(*rank_, components_.models.weights(), trains);
+    return;
+  }
+  const Checkpoint& checkpoint = *resumed_;
+  rank_->log.info("resuming from " + checkpoint.folder().string());
+  const ConfigChanges changes = check_resumable(*rank_, components_, checkpoint);
+  const Manifest& manifest = checkpoint.manifest();
+  state_ = manifest.state;
+  if (changes.touch({"trainer.train.epochs", "trainer.train.max_steps", "callbacks.*"})) {
+    state_.stop_reason.clear();
+  }
+  scores_.resume(manifest.scores, manifest.best, changes);
+  if (rank_->group.is_main()) {
+    logger_.training_sums().add(manifest.unlogged);
+  }
+  load_checkpoint(*rank_, components_, checkpoint);
+  plan_steps();
+}
+
+SessionState Session::state_dict() {
+  SessionState saved{.train = state_,
+                     .scores = scores_.scores(),
+                     .weights = cpu_copies(components_.models.weights()),
+                     .components = components_.state_dict()};
+  for (auto& entry : saved.components) {
+    entry.second = cpu_copies(entry.second);
+  }
+  return saved;
+}
+
+void Session::load_state_dict(const SessionState& state) {
+  state_ = state.train;
+  scores_.set_scores(state.scores);
+  match_weights(components_.models.weights(), {{.path = "", .tensors = state.weights}}).apply();
+  components_.load_state_dict(
+      [&](const std::string& name) {
+        const auto found = state.components.find(name);
+        return found == state.components.end() ? std::nullopt
+                                               : std::optional(cpu_copies(found->second));
+      },
+      rank_->log);
+}
+
+// The run folder.
+
+void Session::open_run_folder() {
+  const RunFolder& folder = options_.output;
+  const bool trains = options_.stage == Stage::kTrain;
+  rank_->group.barrier();
+  if (folder.exists() && rank_->group.is_main()) {
+    // Its config is what makes a folder one that -R can train in.
+    if (trains) {
+      replace_file(folder.config(), to_toml(*rank_->config.resolved));
+    }
+    host::SinkOptions sinks{.run_folder = folder.root, .step = state_.step};
+    if (resumed_) {
+      CheckpointStore(folder.checkpoints()).rewind_to(*resumed_);
+      sinks.log_sizes = resumed_->manifest().log_sizes;
+    }
+    logger_.open_files(sinks);
+  }
+  if (folder.exists() && trains) {
+    writer_.emplace(*rank_, components_, folder);
+  }
+  rank_->group.barrier();
+}
+
+void Session::write_evaluation(const Evaluation& evaluation) {
+  if (options_.output.exists()) {
+    logger_.write_row({.phase = host::kValidationPhase,
+                       .samples = evaluation.samples,
+                       .values = evaluation.scores});
+    update_summary({{"status", "completed"}, {"steps", 0}, {"scores", evaluation.scores}});
+  }
+}
+
+void Session::write_summary(std::string_view status) const {
+  const auto& best = scores_.best();
+  Json summary = {{"status", status},
+                  {"steps", state_.step},
+                  {"epochs", state_.epoch},
+                  {"samples", state_.samples},
+                  {"skipped_steps", state_.skipped_steps},
+                  {"monitor", best ? Json(best->monitor) : Json()},
+                  {"best_score", best ? Json(best->score) : Json()},
+                  {"best_step", best ? Json(best->step) : Json()},
+                  {"scores", scores_.scores()},
+                  {"world_size", rank_->group.size()},
+                  {"stop_reason", state_.stop_reason.empty() ? Json() : Json(state_.stop_reason)},
+                  {"error", nullptr}};
+  // A resumed run with nothing left to do keeps the rate that it had.
+  if (throughput().steps > 0) {
+    summary["samples_per_second"] = throughput().samples_per_second();
+  }
+  update_summary(std::move(summary));
+}
+
+void Session::update_summary(Json fields) const {
+  if (options_.output.exists() && rank_->group.is_main()) {
+    fields["trainer_version"] = trainer_version();
+    fields["plugins"] = rank_->plugins.versions;
+    fields["plugin_sha256"] = rank_->plugins.hashes;
+    options_.output.update_summary(fields);
+  }
+}
+
+}  // namespace trainer::core

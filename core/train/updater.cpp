@@ -1,0 +1,181 @@
+#include "core/train/updater.h"
+
+#include <ATen/ATen.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+
+#include "core/base/guard.h"
+#include "core/log/running_sums.h"
+#include "core/train/deferred_scalar.h"
+
+namespace trainer::core {
+namespace {
+
+/// The places in an update's tensor of numbers. Those before the norm are summed across ranks.
+enum Place : std::uint8_t { kWeight, kWeightedLoss, kPendingRequest, kGradientNorm, kLossScale };
+static_assert(kGradientNorm == Updater::kSummedTotals);
+
+/// As in PyTorch's clip_grad_norm_.
+constexpr double kClipEpsilon = 1e-6;
+
+}  // namespace
+
+Update::Update(std::string optimizer, double rate, std::vector<LossValue> losses,
+               const at::Tensor& numbers)
+    : optimizer(std::move(optimizer)),
+      rate(rate),
+      losses(std::move(losses)),
+      numbers_(numbers.to(at::kCPU, /*non_blocking=*/true)) {
+  if (const at::Device device = numbers.device(); !device.is_cpu()) {
+    copied_.emplace(device.type())
+        .record(c10::impl::VirtualGuardImpl(device.type()).getStream(device));
+  }
+}
+
+UpdateResult Update::result() const {
+  if (copied_) {
+    copied_->synchronize();
+  }
+  const auto* values = numbers_.const_data_ptr<float>();
+  return {.weight = values[kWeight],
+          .weighted_loss = values[kWeightedLoss],
+          .pending_request = values[kPendingRequest] != 0,
+          .gradient_norm = values[kGradientNorm],
+          .loss_scale = values[kLossScale]};
+}
+
+Updater::Updater(const RankContext& rank, Parts parts)
+    : rank_(&rank),
+      parts_(std::move(parts)),
+      backward_label_(rank.label("the backward pass for " + parts_.optimizer.label.text)) {
+  if (rank.runtime.precision == at::kHalf) {
+    grad_scaler_.emplace(rank.settings().trainer.train, rank.runtime.device);
+  }
+}
+
+at::Tensor Updater::backpropagate(std::span<const MicroBatch> micro_batches, const Closure& closure,
+                                  bool pending_request, double samples,
+                                  std::vector<LossValue>& losses) {
+  const at::Device device = rank_->runtime.device;
+  const bool deferred = rank_->runtime.asynchronous;
+  GradientSync& sync = *parts_.gradient_sync;
+  DeferredScalar weight;
+  DeferredScalar weighted_loss;
+  // Each backward pass but the last waits for the next micro-batch, since only the last reduces.
+  at::Tensor mean;
+  at::Tensor share;
+  sync.zero_grad();
+  for (const MicroBatch& part : micro_batches) {
+    if (part.rows == 0) {
+      continue;
+    }
+    if (mean.defined()) {
+      guarded(backward_label_, [&] { sync.accumulate(mean, share); });
+    }
+    LossValue loss = sync.forward(part.row_weight(), [&] {
+      const Autocast autocast(rank_->runtime);
+      return closure(part.batch);
+    });
+    if (part.row_weight() < 1 && loss.weight.defined()) {
+      loss.weight = loss.weight * part.row_weight();
+    }
+    loss = normalized(std::move(loss), std::ssize(part.indices));
+    // Dividing by the samples keeps gradients at their usual size; `update` corrects the rest.
+    const DeferredScalar own_weight(loss.weight, deferred);
+    share = (own_weight / samples).tensor(device);
+    if (grad_scaler_) {
+      share *= grad_scaler_->factor();
+      loss.mean = loss.mean.to(at::kFloat);
+    }
+    mean = std::exchange(loss.mean, loss.mean.detach().to(at::kFloat));
+    weight = weight + own_weight;
+    weighted_loss = weighted_loss + DeferredScalar(loss.mean, deferred) * own_weight;
+    if (!part.empty()) {
+      losses.push_back(std::move(loss));
+    }
+  }
+  const at::Tensor totals =
+      DeferredScalar::row_of({weight, weighted_loss, pending_request ? 1.0 : 0.0}, device);
+  return guarded(backward_label_, [&] { return sync.finish(mean, share, totals); });
+}
+
+std::vector<at::Tensor> Updater::gradients() {
+  std::vector<at::Tensor> gradients;
+  for (const auto& [name, parameter] : parts_.parameters) {
+    if (const at::Tensor& gradient = parameter.grad(); gradient.defined()) {
+      if (gradient.is_sparse()) {
+        fail("{} has a sparse gradient, which is not supported; turn its sparse option off", name);
+      }
+      gradients.push_back(gradient);
+    }
+  }
+  if (gradients.empty() && !std::exchange(warned_of_no_gradients_, true)) {
+    rank_->log.warn_once(
+        fmt::format("no gradient reached any parameter of {}; is the loss detached?",
+                    parts_.optimizer.label.text));
+  }
+  return gradients;
+}
+
+double Updater::rate_factor(const Progress& progress) const {
+  if (parts_.scheduler.component == nullptr) {
+    return 1;
+  }
+  const double factor =
+      guarded(parts_.scheduler.label, [&] { return parts_.scheduler.component->factor(progress); });
+  if (!std::isfinite(factor) || factor < 0) {
+    fail("{} gave the factor {} at step {}", parts_.scheduler.label.text, factor,
+         progress.step() + 1);
+  }
+  return factor;
+}
+
+void Updater::apply(const std::vector<at::Tensor>& gradients, double factor,
+                    const at::Tensor& divisor, const at::Tensor& skip) const {
+  guarded(parts_.optimizer.label, [&] {
+    if (auto* fused = dynamic_cast<FusesStep*>(parts_.optimizer.component)) {
+      fused->fused_step(factor, divisor, skip);
+    } else if (skip.item<float>() == 0) {
+      at::_foreach_div_(gradients, divisor);
+      parts_.optimizer.component->step(factor);
+    }
+  });
+}
+
+Update Updater::update(std::span<const MicroBatch> micro_batches, const Closure& closure,
+                       const Progress& progress, bool pending_request) {
+  double samples = 0;
+  for (const MicroBatch& part : micro_batches) {
+    samples += static_cast<double>(part.global_size);
+  }
+  std::vector<LossValue> losses;
+  const at::Tensor totals = backpropagate(micro_batches, closure, pending_request, samples, losses);
+
+  const at::NoGradGuard no_grad;
+  const at::Device device = rank_->runtime.device;
+  const bool deferred = rank_->runtime.asynchronous;
+  const DeferredScalar weight(totals, kWeight, deferred);
+  const DeferredScalar weighted_loss(totals, kWeightedLoss, deferred);
+  const DeferredScalar scale =
+      grad_scaler_ ? DeferredScalar(grad_scaler_->factor().clone(), deferred) : DeferredScalar();
+  const double factor = rate_factor(progress);
+  DeferredScalar norm;
+  if (const std::vector<at::Tensor> all = gradients(); !all.empty()) {
+    DeferredScalar divisor = grad_scaler_ ? weight / samples * scale : weight / samples;
+    norm = DeferredScalar::norm_of(all, deferred) / divisor;
+    if (parts_.max_grad_norm) {
+      divisor = divisor * ((norm + kClipEpsilon) / *parts_.max_grad_norm).at_least(1);
+    }
+    // A weight of zero makes the norm a NaN.
+    apply(all, factor, divisor.tensor(device),
+          (norm + weighted_loss).is_not_finite().tensor(device));
+    if (grad_scaler_) {
+      grad_scaler_->update(~norm.tensor(device).isfinite() & totals[kWeightedLoss].isfinite() &
+                           totals[kWeight].ne(0));
+    }
+  }
+  return {parts_.name, parts_.optimizer.component->rate() * factor, std::move(losses),
+          DeferredScalar::row_of(
+              {weight, weighted_loss, {totals, kPendingRequest, deferred}, norm, scale}, device)};
+}
+
+}  // namespace trainer::core

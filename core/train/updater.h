@@ -1,0 +1,106 @@
+#pragma once
+
+#include <c10/core/Event.h>
+#include <trainer/optimizer.h>
+#include <trainer/scheduler.h>
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "core/data/loader.h"
+#include "core/dist/gradient_sync.h"
+#include "core/train/grad_scaler.h"
+#include "core/train/rank_context.h"
+#include "sdk/host/hosts.h"
+
+namespace trainer::core {
+
+using Closure = std::function<LossValue(const Batch&)>;
+
+/// The numbers of one update, which are the same on all ranks.
+struct UpdateResult {
+  double weight = 0;
+  double weighted_loss = 0;
+  /// Whether some rank has a request, such as to stop, that the others have yet to hear.
+  bool pending_request = false;
+  double gradient_norm = 0;
+  /// 0 unless the run is in fp16.
+  double loss_scale = 0;
+
+  /// The gradient did not fit fp16 at this scale, which is to be expected now and then.
+  bool overflowed() const { return !finite() && std::isfinite(weighted_loss) && loss_scale > 1; }
+  bool finite() const {
+    return std::isfinite(weighted_loss) && (weight == 0 || std::isfinite(gradient_norm));
+  }
+};
+
+/// An update that the device may still be working on.
+class Update {
+ public:
+  Update(std::string optimizer, double rate, std::vector<LossValue> losses,
+         const at::Tensor& numbers);
+
+  /// Waits for this update, but not for work that was queued after it.
+  UpdateResult result() const;
+
+  std::string optimizer;
+  double rate;
+  /// This rank's loss for each micro-batch that had samples.
+  std::vector<LossValue> losses;
+
+ private:
+  at::Tensor numbers_;
+  std::optional<c10::Event> copied_;
+};
+
+/// A component with the words that name it in errors: "[model] vision.CNN".
+template <class T>
+struct Labelled {
+  T* component = nullptr;
+  Label label;
+};
+
+/// Takes one optimizer from a trainer's closure to new weights: forward and backward passes, the
+/// sum over ranks, the check for NaNs, clipping, and the optimizer's step.
+class Updater : public detail::OptimizerHost {
+ public:
+  /// The length of the totals that it hands to GradientSync::finish.
+  static constexpr std::int64_t kSummedTotals = 3;
+
+  struct Parts {
+    std::string name;
+    NamedTensors parameters;
+    Labelled<Optimizer> optimizer;
+    /// It has no component if the learning rate is constant.
+    Labelled<Scheduler> scheduler;
+    std::unique_ptr<GradientSync> gradient_sync;
+    std::optional<double> max_grad_norm;
+  };
+
+  Updater(const RankContext& rank, Parts parts);
+
+  const std::string& name() const { return parts_.name; }
+  /// There is one only in fp16.
+  std::optional<GradScaler>& grad_scaler() { return grad_scaler_; }
+
+  /// If the loss or a gradient is not finite on any rank, no rank changes anything. A collective.
+  Update update(std::span<const MicroBatch> micro_batches, const Closure& closure,
+                const Progress& progress, bool pending_request);
+
+ private:
+  at::Tensor backpropagate(std::span<const MicroBatch> micro_batches, const Closure& closure,
+                           bool pending_request, double samples, std::vector<LossValue>& losses);
+  std::vector<at::Tensor> gradients();
+  double rate_factor(const Progress& progress) const;
+  void apply(const std::vector<at::Tensor>& gradients, double factor, const at::Tensor& divisor,
+             const at::Tensor& skip) const;
+
+  const RankContext* rank_;
+  Parts parts_;
+  std::optional<GradScaler> grad_scaler_;
+  Label backward_label_;
+  bool warned_of_no_gradients_ = false;
+};
+
+}  // namespace trainer::core

@@ -1,0 +1,66 @@
+add_custom_target(runtime_plugins)
+add_dependencies(product runtime_plugins)
+
+# add_runtime_plugin(NAME FOLDER SOURCE...) builds lib/trainer/FOLDER/NAME.so from the sources in
+# NAME/, as the target NAME_runtime. FOLDER is the kFolder of the interface that it implements.
+function(add_runtime_plugin name folder)
+  set(target ${name}_runtime)
+  set(exports "${CMAKE_CURRENT_SOURCE_DIR}/runtime_plugin.map")
+  list(TRANSFORM ARGN PREPEND ${name}/)
+  add_library(${target} MODULE ${ARGN})
+  use_host_headers(${target} torch)
+  compile_in_batches(${target} 12)
+  target_link_options(${target} PRIVATE "LINKER:--version-script=${exports}" LINKER:--no-undefined)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} PREFIX "" LINK_DEPENDS "${exports}"
+    INSTALL_RPATH "$ORIGIN/../.." LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/trainer/${folder}")
+  add_dependencies(runtime_plugins ${target})
+  install(TARGETS ${target} DESTINATION lib/trainer/${folder})
+endfunction()
+
+add_runtime_plugin(cpu_kernels kernels allocator.cpp attention.cpp batch_norm.cpp gelu.cpp gemm.cpp
+  lstm.cpp matrix.cpp max_pool.cpp norm.cpp onednn.cpp plugin.cpp)
+target_link_libraries(cpu_kernels_runtime PRIVATE mimalloc)
+# oneDNN is not linked but loaded by name, so CMake has to be told of its folders.
+target_include_directories(cpu_kernels_runtime SYSTEM PRIVATE
+  $<TARGET_PROPERTY:DNNL::dnnl,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(cpu_kernels_runtime PRIVATE
+  TRAINER_ONEDNN_SONAME="$<TARGET_SONAME_FILE_NAME:DNNL::dnnl>")
+foreach(property BUILD_RPATH INSTALL_RPATH)
+  set_property(TARGET cpu_kernels_runtime APPEND PROPERTY ${property} "$<TARGET_FILE_DIR:DNNL::dnnl>")
+endforeach()
+if(NOT LibTorch_OPENMP)
+  message(WARNING "This compiler cannot use LibTorch's threads, so the fast CPU kernels are off; build with GCC")
+endif()
+
+add_runtime_plugin(torch_files formats pickle.cpp plugin.cpp state_dicts.cpp torch_file.cpp)
+target_link_libraries(torch_files_runtime PRIVATE ZLIB::ZLIB)
+
+add_runtime_plugin(tensorboard sinks event_file.cpp media.cpp plugin.cpp)
+target_link_libraries(tensorboard_runtime PRIVATE Crc32c::crc32c PNG::PNG)
+
+add_runtime_plugin(shm backends backend.cpp shared_region.cpp)
+
+# Not FindMPI: it would take a wrapper's flags, which are meant for another compiler.
+find_path(MPI_INCLUDE_DIR mpi.h PATH_SUFFIXES openmpi mpi)
+find_library(MPI_C_LIBRARY mpi)
+if(MPI_INCLUDE_DIR AND MPI_C_LIBRARY)
+  add_runtime_plugin(mpi backends backend.cpp)
+  target_link_libraries(mpi_runtime PRIVATE "${MPI_C_LIBRARY}")
+  target_include_directories(mpi_runtime SYSTEM PRIVATE "${MPI_INCLUDE_DIR}")
+  target_compile_definitions(mpi_runtime PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+endif()
+
+if(EXISTS "${LibTorch_PREFIX}/lib/libtorch_cuda.so")
+  find_path(NCCL_INCLUDE_DIR nccl.h)
+  find_path(CUDA_INCLUDE_DIR cuda_runtime.h HINTS ${CMAKE_PREFIX_PATH} PATHS ENV CUDA_HOME /usr/local/cuda
+    PATH_SUFFIXES include targets/x86_64-linux/include)
+  if(NCCL_INCLUDE_DIR AND CUDA_INCLUDE_DIR)
+    add_runtime_plugin(nccl backends backend.cpp)
+    target_link_libraries(nccl_runtime PRIVATE
+      "${LibTorch_PREFIX}/lib/libtorch_cuda.so" "${LibTorch_PREFIX}/lib/libc10_cuda.so")
+    target_include_directories(nccl_runtime SYSTEM PRIVATE "${NCCL_INCLUDE_DIR}" "${CUDA_INCLUDE_DIR}")
+    target_compile_definitions(nccl_runtime PRIVATE USE_C10D_NCCL)
+  else()
+    message(WARNING "Without nccl.h and cuda_runtime.h, ranks on GPUs will reduce through Gloo")
+  endif()
+endif()

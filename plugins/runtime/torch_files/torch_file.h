@@ -1,0 +1,21 @@
+#pragma once
+
+// The files of Python's torch.save.
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "plugins/runtime/torch_files/state_dicts.h"
+
+namespace trainer::torch_files {
+
+bool looks_like_torch_file(std::string_view bytes);
+
+/// Reads the zip format, and the one from before PyTorch 1.6. Throws an Error with the reason.
+std::vector<StateDict> parse_torch_file(std::string_view bytes);
+
+/// A plain dict of tensors, which torch.load(weights_only=True) takes.
+void write_torch_file(const TensorMap& tensors, const host::ByteWriter& write);
+
+}  // namespace trainer::torch_files

@@ -1,0 +1,147 @@
+#include "tools/trainer/commands/commands.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "core/base/install.h"
+#include "core/base/text.h"
+#include "core/checkpoint/weights.h"
+#include "core/config/load.h"
+#include "core/config/resolve.h"
+#include "tools/trainer/check/check_report.h"
+#include "tools/trainer/check/library_check.h"
+#include "tools/trainer/commands/demo_data.h"
+#include "tools/trainer/commands/export.h"
+#include "tools/trainer/commands/listing.h"
+#include "tools/trainer/commands/scaffold.h"
+#include "tools/trainer/commands/schema.h"
+#include "tools/trainer/launch/launch.h"
+#include "tools/trainer/scripts.h"
+
+namespace trainer::cli {
+namespace {
+
+void print(const std::string& text) {
+  if (!(std::cout << text << std::flush) && errno != EPIPE) {
+    fail("cannot write the output: {}", last_system_error());
+  }
+}
+
+std::string inspection(const Options& options, Catalog& catalog) {
+  if (options.list_plugins) {
+    return options.json ? dump(listing_json(catalog), 2) + "\n" : listing_text(catalog);
+  }
+  if (options.schema) {
+    std::vector<const Definition*> components;
+    for (const Catalog::Entry& entry : catalog.list().components) {
+      components.push_back(entry.definition);
+    }
+    return dump(json_schema(components), 2) + "\n";
+  }
+  const Catalog::Entry entry = catalog.find(options.describe);
+  return options.json ? dump(component_json(entry), 2) + "\n" : component_text(entry);
+}
+
+/// --list-plugins, --schema and --describe. A library that crashes while it loads is refused like
+/// any other, which is why the work is done in a process of its own.
+int inspect_plugins(const Options& options) {
+  std::vector<fs::path> folders(options.plugin_paths.begin(), options.plugin_paths.end());
+  if (!options.configuration.empty()) {
+    const MetaSettings meta = read_meta(load_config(options.configuration, options.overrides));
+    folders.insert(folders.end(), meta.plugin_path.begin(), meta.plugin_path.end());
+  }
+  std::map<std::string, std::string> crashes;
+  for (;;) {
+    const JobResult result = run_job(
+        {.name_ranks = false, .fork = !options.no_fork}, [&](int /*rank*/, RankStatus& status) {
+          Catalog catalog(folders, {}, status);
+          for (const auto& [file, error] : crashes) {
+            catalog.refuse(file, "loading it ended the process: " + error);
+          }
+          print(inspection(options, catalog));
+          return kExitDone;
+        });
+    if (result.crashed_in.empty()) {
+      return report(result);
+    }
+    crashes[result.crashed_in] = result.error;
+  }
+}
+
+int check_plugin(const Options& options) {
+  const JobResult library = run_job(
+      {.name_ranks = false, .fork = !options.no_fork}, [&](int /*rank*/, RankStatus& status) {
+        return check_library(fs::absolute(options.check_plugin), status);
+      });
+  if (!library.error.empty() || library.exit_status > kExitSignalBase) {
+    return report(library);
+  }
+  int status = library.exit_status;
+  if (options.configuration.empty()) {
+    CheckReport::skip("config", "to check datasets, gradients and state too, add -C CONFIG");
+  } else {
+    status = std::max(status, launch(options));
+  }
+  print(fmt::format("{} {}\n", options.check_plugin,
+                    status == kExitDone ? "passed" : "did not pass"));
+  return status;
+}
+
+int dispatch(const Options& options) {
+  if (options.help) {
+    print(help_text());
+  } else if (options.version) {
+    const Stamp stamp = host_stamp();
+    print(fmt::format("trainer {} (SDK ABI {}, level {}; LibTorch {}; {})\n", trainer_version(),
+                      stamp.sdk_abi, stamp.sdk_level, stamp.libtorch, stamp.stdlib));
+  } else if (options.list_plugins || options.schema || !options.describe.empty()) {
+    return inspect_plugins(options);
+  } else if (!options.new_plugin.empty()) {
+    print(scaffold(options.new_plugin, options.kind, options.output));
+  } else if (!options.build_plugin.empty()) {
+    std::vector<std::string> arguments = {install_prefix(), options.build_plugin};
+    std::ranges::copy(options.cmake_arguments, std::back_inserter(arguments));
+    exec_script("build-plugin", arguments);
+  } else if (!options.check_plugin.empty()) {
+    return check_plugin(options);
+  } else if (!options.get_data.empty()) {
+    exec_script("get-data", {options.get_data});
+  } else if (!options.export_from.empty()) {
+    const std::int64_t count = export_weights(options.export_from, options.output);
+    print(fmt::format("wrote {} of {} to {}\n", counted(count, "tensor"),
+                      weights_file(options.export_from).string(), options.output));
+  } else if (options.print_config) {
+    const Value config = load_config(options.configuration, options.overrides);
+    print(options.json ? dump(to_json(config), 2) + "\n" : to_toml(config));
+  } else {
+    const int fetched = options.quick_start
+                            ? fetch_demo_data(load_config(options.configuration, options.overrides))
+                            : kExitDone;
+    return fetched == kExitDone ? launch(options) : fetched;
+  }
+  return kExitDone;
+}
+
+}  // namespace
+
+int run_command_line(int argc, const char* const* argv) {
+  // The first file opened would otherwise take a closed stream's number, and get its messages.
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    if (::fcntl(stream, F_GETFD) < 0) {
+      ::open("/dev/null", O_RDWR);
+    }
+  }
+  // As signals, a closed pipe and a file-size limit would end a run without a word.
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  try {
+    return dispatch(parse_options(argc, argv));
+  } catch (const std::exception& error) {
+    return report({.exit_status = kExitMistake, .error = error.what()});
+  }
+}
+
+}  // namespace trainer::cli

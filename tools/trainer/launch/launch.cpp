@@ -1,0 +1,128 @@
+#include "tools/trainer/launch/launch.h"
+
+#include "core/config/paths.h"
+#include "core/dist/group.h"
+#include "core/plugin/runtime_plugins.h"
+#include "core/train/runtime.h"
+#include "tools/trainer/launch/backend_choice.h"
+#include "tools/trainer/launch/make_task.h"
+#include "tools/trainer/rank/rank.h"
+#include "tools/trainer/rank/terminal.h"
+
+namespace trainer::cli {
+namespace {
+
+/// Checks the config against the plugins. That runs their code, and so is a job of its own.
+JobResult check_task(const Task& task, bool fork) {
+  return run_job({.name_ranks = false, .fork = fork}, [&](int /*rank*/, RankStatus& status) {
+    Catalog catalog = task.catalog(status);
+    status.gpu_count = visible_gpus(task.resolve(catalog).settings.meta);
+    return kExitDone;
+  });
+}
+
+void place_ranks(Task& task, const Options& options, int gpus) {
+  const auto unset = [](const std::string& /*name*/) { return std::optional<std::string>(); };
+  PlacementFlags flags = options.placement;
+  flags.one_rank_by_default = options.no_fork;
+  task.placement =
+      task.mode == Mode::kCheck ? place({}, gpus, unset) : place(flags, gpus, environment_variable);
+  task.devices = options.placement.devices;
+  if (task.needs_one_rank()) {
+    task.placement.world_size = task.placement.ranks = 1;
+    return;
+  }
+  if (options.no_fork && task.placement.ranks > 1) {
+    fail("--no-fork runs one rank, and this command asks for {}\nuse -W 1, or leave out --no-fork",
+         task.placement.ranks);
+  }
+  const BackendChoice backend = choose_backend(options.placement, task.placement, gpus);
+  task.backend = backend.name;
+  if (!backend.warning.empty()) {
+    print_to_stderr(fmt::format("warning: {}\n", backend.warning));
+  }
+  if (options.max_restarts > 0 && task.placement.world_size > 1 &&
+      starts_mpi(task.placement, task.backend)) {
+    fail(
+        "--max-restarts cannot work here, since MPI starts only once in a job\nrun the command "
+        "again with -R");
+  }
+}
+
+JobResult run_ranks(const Task& task, bool fork) {
+  const Placement& placement = task.placement;
+  bool needs_store = placement.world_size > 1;
+  if (needs_store && task.backend != kGloo) {
+    auto& backend = runtime_plugin<host::BackendPlugin>(task.backend);
+    backend.before_fork(placement.ranks);
+    needs_store = !backend.serves_cpu();
+  }
+  Rendezvous rendezvous(placement.rendezvous, needs_store && placement.has_rank_zero());
+  // One file can take any time to predict.
+  const bool predicts = task.mode == Mode::kPredict;
+  return run_job(
+      {.ranks = placement.ranks,
+       .first_rank = placement.first_rank,
+       .has_remote_peers = !placement.has_all_ranks(),
+       .timeout = predicts ? std::nullopt : read_meta(task.config).timeout,
+       .name_ranks = !task.needs_one_rank(),
+       .fork = fork},
+      [&](int rank, RankStatus& status) { return run_rank(task, rank, rendezvous, status); });
+}
+
+/// Rank 0 records every ending but those that it does not live to see.
+void record_ending(const Task& task, const JobResult& result) {
+  if (!task.output.exists() || !task.placement.has_rank_zero() || !result.reached_training ||
+      result.exit_status == kExitDone) {
+    return;
+  }
+  try {
+    task.output.update_summary({{"status", result.error.empty() ? "interrupted" : "failed"},
+                                {"error", result.error.empty() ? Json() : Json(result.error)}});
+  } catch (const std::exception& error) {
+    print_to_stderr(fmt::format("warning: {}\n", error.what()));
+  }
+}
+
+}  // namespace
+
+int report(const JobResult& result) {
+  if (!result.error.empty()) {
+    print_error(result.error);
+  }
+  return result.exit_status;
+}
+
+int launch(const Options& options) {
+  Task task = make_task(options);
+  const JobResult checked = check_task(task, !options.no_fork);
+  if (checked.exit_status != kExitDone) {
+    return report(checked);
+  }
+  place_ranks(task, options, checked.gpu_count);
+  if (task.mode == Mode::kPredict && !task.placement.has_rank_zero()) {
+    return kExitDone;
+  }
+  // Not by torchrun's count of restarts: each node has its own, and a refused folder raises it too.
+  const std::string job = task.placement.job;
+  const bool restarted = !job.empty() && task.output.is_claimed_by(job);
+  std::optional<File> lock;
+  if (task.output.exists() && task.placement.has_rank_zero()) {
+    lock = claim_run_folder(task.output,
+                            options.resume || (restarted && fs::exists(task.output.config())), job);
+  }
+  for (int restarts = 0;; ++restarts) {
+    if ((restarted || restarts > 0) && task.has_checkpoint()) {
+      task.resume_from = task.output;
+    }
+    const JobResult result = run_ranks(task, !options.no_fork);
+    record_ending(task, result);
+    const int exit_status = report(result);
+    if (!result.may_restart || task.mode != Mode::kTrain || restarts == options.max_restarts) {
+      return exit_status;
+    }
+    print_to_stderr(fmt::format("restart {} of {}\n", restarts + 1, options.max_restarts));
+  }
+}
+
+}  // namespace trainer::cli

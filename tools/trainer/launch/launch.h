@@ -1,0 +1,15 @@
+#pragma once
+
+#include "tools/trainer/launch/supervisor.h"
+#include "tools/trainer/options.h"
+
+namespace trainer::cli {
+
+/// Checks the config, claims the run folder, starts the ranks, and starts them again where that
+/// can help. Returns the exit status.
+int launch(const Options& options);
+
+/// Prints the result's error, if it has one, and returns its exit status.
+int report(const JobResult& result);
+
+}  // namespace trainer::cli

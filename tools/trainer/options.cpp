@@ -1,0 +1,256 @@
+#include "tools/trainer/options.h"
+
+#include <CLI/CLI.hpp>
+#include <filesystem>
+
+#include "core/base/install.h"
+#include "core/base/text.h"
+#include "core/config/paths.h"
+#include "tools/trainer/launch/backend_choice.h"
+
+namespace trainer::cli {
+namespace {
+
+constexpr int kMaxLocalRanks = 1024;
+constexpr int kMaxRanks = 1'000'000;
+constexpr int kMaxRestarts = 1'000'000;
+
+void declare_placement(CLI::App& app, PlacementFlags& flags) {
+  const auto list = [&](const char* names, std::vector<int>& target, int lowest) {
+    return app.add_option(names, target)
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(CLI::Range(lowest, kMaxLocalRanks));
+  };
+  app.add_option("-W,--world_size,--world-size", flags.world_size)->check(CLI::Range(1, kMaxRanks));
+  app.add_option("-d,--distributed-backend,--distributed_backend", flags.backend)
+      ->check(CLI::IsMember(backend_names()));
+  app.add_option("--dist-url,--dist_url", flags.dist_url);
+  auto* node =
+      app.add_option("--node-rank,--node_rank", flags.node_rank)->check(CLI::Range(0, kMaxRanks));
+  list("--ranks-per-node,--ranks_per_node", flags.ranks_per_node, 1)->needs(node);
+  list("--devices,--gpu", flags.devices, 0);
+}
+
+void declare(CLI::App& app, Options& options) {
+  const CLI::Validator not_empty(
+      [](const std::string& value) { return value.empty() ? "it is empty" : ""; }, "");
+  const auto text = [&](const char* names, std::string& target) {
+    return app.add_option(names, target)->check(not_empty);
+  };
+  app.set_help_flag();
+  app.add_flag("-h,--help", options.help);
+  app.add_flag("--version", options.version);
+  app.add_flag("-v,--verbose", options.verbose);
+  app.add_flag("--json", options.json);
+  // One value each, or CLI11 would read "[1, 2]" as two.
+  app.add_option("--set", options.overrides)->allow_extra_args(false);
+  app.add_option("--plugin-path,--plugin_path", options.plugin_paths)->allow_extra_args(false);
+  declare_placement(app, options.placement);
+  auto* restarts = app.add_option("--max-restarts,--max_restarts", options.max_restarts)
+                       ->check(CLI::Range(0, kMaxRestarts));
+  app.add_flag("--no-fork", options.no_fork)->excludes(restarts);
+  app.add_flag("--quick-start", options.quick_start);
+  app.add_flag("--no-strict", options.no_strict);
+
+  auto* config = text("-C,--configuration", options.configuration);
+  auto* output = text("-o,--output-dir,--output_dir", options.output);
+  auto* preloaded = text("-P,--preloaded_model_path,--preloaded-model-path", options.preloaded);
+  auto* resume = app.add_flag("-R,--resume", options.resume)->excludes(preloaded);
+  auto* new_plugin = text("--new-plugin", options.new_plugin)->excludes(config, preloaded, resume);
+  text("--kind", options.kind)->needs(new_plugin);
+  const std::vector<CLI::Option*> commands = {
+      app.add_flag("--print-config", options.print_config),
+      app.add_flag("--dry-run", options.dry_run),
+      app.add_flag("-V,--only_validation,--only-validation", options.only_validation),
+      text("--predict", options.predict)->needs(preloaded, output),
+      app.add_flag("--list-plugins", options.list_plugins),
+      text("--describe", options.describe),
+      app.add_flag("--schema", options.schema)->excludes(output),
+      new_plugin,
+      text("--build-plugin", options.build_plugin)->excludes(config, output),
+      text("--check-plugin", options.check_plugin)->excludes(output, resume),
+      text("--get-data", options.get_data)->excludes(config, output),
+      text("--export", options.export_from)->excludes(config, preloaded)};
+  for (std::size_t later = 0; later < commands.size(); ++later) {
+    for (std::size_t earlier = 0; earlier < later; ++earlier) {
+      commands[later]->excludes(commands[earlier]);
+    }
+  }
+}
+
+[[noreturn]] void fail_unknown(const CLI::App& app, const std::string& argument) {
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames()) {
+      flags.push_back("--" + name);
+    }
+  }
+  std::string hint;
+  if (argument.ends_with(".toml")) {
+    hint = "; a config goes after -C";
+  } else if (const auto near = nearest(argument, flags)) {
+    hint = fmt::format("; did you mean {}?", *near);
+  } else if (!argument.starts_with('-') && argument.find('=') != std::string::npos) {
+    hint = "; each KEY=VALUE needs its own --set";
+  }
+  fail("unexpected argument \"{}\"{}\nsee: trainer --help", argument, hint);
+}
+
+/// The shell leaves the ~ of --flag=~/path alone, and a folder called "~" is a trap.
+void expand_homes(Options& options) {
+  std::vector paths = {&options.configuration, &options.output,      &options.preloaded,
+                       &options.predict,       &options.export_from, &options.build_plugin,
+                       &options.check_plugin};
+  for (std::string& folder : options.plugin_paths) {
+    paths.push_back(&folder);
+  }
+  for (std::string* path : paths) {
+    if (*path == "~" || path->starts_with("~/")) {
+      path->replace(0, 1, expand_path("~"));
+    }
+  }
+}
+
+/// --quick-start without -C: the Fashion-MNIST recipe, on two ranks, in a run folder that is not in
+/// use. With -R, the folder is the newest of those.
+void choose_demo(Options& options) {
+  options.configuration = shipped("configs/train/fashion_mnist.toml");
+  if (!options.placement.world_size && !options.no_fork) {
+    options.placement.world_size = 2;
+  }
+  if (!options.output.empty() ||
+      std::ranges::any_of(options.overrides, [](const std::string& text) {
+        return text.starts_with("meta.save_dir=");
+      })) {
+    return;
+  }
+  const std::string first = "runs/fashion_mnist";
+  std::string newest = first;
+  std::string unused = first;
+  for (int number = 2; fs::exists(fs::path(unused) / "config.toml"); ++number) {
+    newest = std::exchange(unused, fmt::format("{}-{}", first, number));
+  }
+  if (options.resume) {
+    options.output = newest;
+  } else if (!options.only_validation) {
+    options.output = unused;
+  }
+}
+
+/// Throws if the command works on a config and there is none, unless --quick-start chooses one.
+void require_config(Options& options) {
+  const bool needs_none = options.help || options.version || options.list_plugins ||
+                          options.schema ||
+                          !(options.describe + options.new_plugin + options.build_plugin +
+                            options.check_plugin + options.get_data + options.export_from)
+                               .empty();
+  if (needs_none || !options.configuration.empty()) {
+    return;
+  }
+  if (!options.quick_start) {
+    fail(
+        "this command needs a config: name a file or a bundled recipe with -C, as in -C hello\n"
+        "see: trainer --help");
+  }
+  choose_demo(options);
+}
+
+/// A bare name that is no file stands for a bundled recipe.
+void find_recipe(std::string& configuration) {
+  std::error_code ignored;
+  if (configuration.empty() || configuration.find_first_of("/.") != std::string::npos ||
+      (fs::exists(configuration, ignored) && !fs::is_directory(configuration, ignored))) {
+    return;
+  }
+  const fs::path folder = shipped("configs/train");
+  std::vector<std::string> recipes;
+  for (const auto& entry : fs::directory_iterator(folder, ignored)) {
+    recipes.push_back(entry.path().stem());
+  }
+  std::ranges::sort(recipes);
+  if (std::ranges::count(recipes, configuration) == 0) {
+    fail("-C {}: there is no such file, and no such recipe{}", configuration,
+         suggest(configuration, recipes));
+  }
+  configuration = folder / (configuration + ".toml");
+}
+
+}  // namespace
+
+Options parse_options(int argc, const char* const* argv) {
+  Options options;
+  CLI::App app;
+  app.allow_extras();
+  declare(app, options);
+  const auto* const end = argv + argc;
+  const auto* const dashes = std::find(argv, end, std::string_view("--"));
+  options.cmake_arguments.assign(dashes == end ? end : dashes + 1, end);
+  try {
+    app.parse(static_cast<int>(dashes - argv), argv);
+  } catch (const CLI::ParseError& error) {
+    fail("{}\nsee: trainer --help", error.what());
+  }
+  if (!app.remaining().empty()) {
+    fail_unknown(app, app.remaining().front());
+  }
+  if (!options.cmake_arguments.empty() && options.build_plugin.empty()) {
+    fail_unknown(app, options.cmake_arguments.front());
+  }
+  if (options.json && !options.schema && !options.print_config && !options.list_plugins &&
+      options.describe.empty()) {
+    fail("--json goes with --print-config, --list-plugins or --describe");
+  }
+  if (const PlacementFlags& flags = options.placement;
+      !flags.node_rank && flags.world_size > kMaxLocalRanks) {
+    fail("-W: one machine can have 1 to {} ranks", kMaxLocalRanks);
+  }
+  require_config(options);
+  expand_homes(options);
+  find_recipe(options.configuration);
+  for (const std::string& folder : options.plugin_paths) {
+    if (std::error_code ignored; !std::filesystem::is_directory(folder, ignored)) {
+      fail("--plugin-path {} is not a folder; name the folder that holds the .so files", folder);
+    }
+  }
+  if (!options.export_from.empty() && options.output.empty()) {
+    fail("--export needs -o FILE, ending in .safetensors or .pt");
+  }
+  return options;
+}
+
+std::string help_text() {
+  return R"(trainer: trains the components that a TOML config names, from plugins
+  trainer -C hello -W 2                         a bundled recipe, on two ranks
+  trainer -C my.toml -R --set trainer.train.epochs=10     resume, and go further
+  trainer --new-plugin acme && acme/build.sh && trainer -C acme/train.toml
+
+training
+  -C, --configuration FILE  a config, or the name of a bundled recipe
+  --set KEY=VALUE           override a key, with a TOML value or a bare string
+  -o, --output-dir DIR      the run folder (default: runs/<the config's name>)
+  -R, --resume              go on; --max-restarts N does so after a failure
+  -P, --preloaded-model-path FILE   first weights; --no-strict loads what fits
+  -W, --world-size N        ranks in all; --devices 2,3 or --gpu 2 chooses GPUs
+  -d, --distributed-backend shm|gloo|nccl|mpi   (default: the fastest possible)
+  --node-rank N --ranks-per-node 2,1 --dist-url tcp://HOST:PORT  across machines
+  --plugin-path DIR         look for plugins here first
+  -v, --verbose             all ranks' messages, and backtraces
+with a config, in place of training
+  -V, --only-validation     score the validation set
+  --predict INPUT -o DIR    run the weights of -P on a file or a folder
+  --dry-run                 check all, try one batch, keep nothing
+  --print-config [--json]   the merged config
+plugins
+  --list-plugins [--json]   all components; --describe PATH: one's arguments
+  --new-plugin NAME [-o DIR] [--kind KIND]   write a project, by default a model
+  --build-plugin DIR [-- CMAKE ARGS]         what its build.sh runs
+  --check-plugin FILE -C CONFIG              find its faults before sharing it
+others
+  --export CHECKPOINT -o FILE   weights for Python, as .safetensors or .pt
+  --get-data NAME           fetch fashion-mnist, speech-demo or text-demo
+  --schema, --version       a JSON Schema for TOML editors; this build's facts
+)";
+}
+
+}  // namespace trainer::cli

@@ -1,0 +1,20 @@
+#pragma once
+
+// Collectives that throw unless all ranks were started alike.
+
+#include "core/dist/group.h"
+#include "core/log/log.h"
+#include "core/plugin/builds.h"
+#include "tools/trainer/task.h"
+
+namespace trainer::cli {
+
+/// For ranks that were started apart. Paths may differ, with a warning. Rank 0 decides whether to
+/// resume.
+void check_same_task(Task& task, const Config& config, const Group& group, Log& log);
+
+/// For all ranks, since a library can be replaced between two ranks' loading it. Another build of
+/// the same version is a warning.
+void check_same_plugins(const PluginBuilds& own, const Group& group, Log& log);
+
+}  // namespace trainer::cli

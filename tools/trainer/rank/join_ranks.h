@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+
+#include "core/dist/group.h"
+#include "tools/trainer/launch/rendezvous.h"
+
+namespace trainer::cli {
+
+/// Finds the other ranks at the rendezvous, through a TCP store that rank 0 or torchrun serves.
+/// Returns once all have joined, and throws unless all plan the same run.
+SharedStore join_ranks(const GroupOptions& member, Rendezvous& rendezvous);
+
+/// Ends what `join_ranks` has started, after the run's last collective.
+void leave_ranks(const GroupOptions& member, const Rendezvous& rendezvous);
+
+}  // namespace trainer::cli

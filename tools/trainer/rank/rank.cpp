@@ -1,0 +1,213 @@
+#include "tools/trainer/rank/rank.h"
+
+#include "core/base/guard.h"
+#include "core/base/text.h"
+#include "core/plugin/catalog.h"
+#include "core/train/session.h"
+#include "tools/trainer/check/plugin_check.h"
+#include "tools/trainer/rank/config_consistency.h"
+#include "tools/trainer/rank/join_ranks.h"
+#include "tools/trainer/rank/model_summary.h"
+#include "tools/trainer/rank/predict.h"
+#include "tools/trainer/rank/terminal_sink.h"
+
+namespace trainer::cli {
+namespace {
+
+void describe_run(const Task& task, const RankContext& rank, Session& session) {
+  for (const NamedModel& model : session.components().models.all()) {
+    rank.log.info(model_summary(model.label().text, model.model()));
+  }
+  rank.log.info(counted(rank.group.size(), "rank") + " " + rank.runtime.to_string() +
+                (rank.group.size() > 1 ? ", joined by " + task.backend : ""));
+  if (const auto& training = session.components().training) {
+    rank.log.info(fmt::format("{} in global batches of {}: {} an epoch, {} in all",
+                              counted(training->sampler.dataset_size, "training sample"),
+                              training->sampler.global_batch,
+                              counted(session.schedule().steps_per_epoch(), "step"),
+                              with_commas(session.schedule().total_steps())));
+  }
+}
+
+void describe_output(const RunFolder& folder, const Catalog& catalog, Log& log) {
+  log.info("run folder: " + folder.root.string());
+  // summary.json has only the latest builds, and the log has those of every start.
+  for (const Library& library : catalog.libraries()) {
+    if (library.refusal.empty() && !library.sha256.empty()) {
+      log.debug(fmt::format("plugin {}, version {}, sha256 {}", library.file.string(),
+                            library.stamp.version, library.sha256));
+    }
+  }
+}
+
+int dry_run(Session& session, Log& log) {
+  session.start();
+  session.step(/*max_batches=*/1);
+  session.wait_for_step();
+  log.info(fmt::format("one training batch: loss {:#.4g}", session.latest_loss()));
+  if (const auto result = session.components().validation ? session.evaluate(1) : std::nullopt) {
+    log.info("one validation batch: " + scores_line(result->scores, result->samples));
+    session.scores().check_partial_scores();
+  }
+  session.finish();
+  log.info("the dry run passed, and nothing was kept");
+  return kExitDone;
+}
+
+int validate_only(Session& session, const RankContext& rank, const Interrupts& interrupts) {
+  session.start();
+  const auto result = session.evaluate();
+  session.finish();
+  if (!result) {
+    return kExitSignalBase +
+           std::ranges::max(rank.group.all_gather(interrupts.stop.load())).get<int>();
+  }
+  rank.log.info("validation: " + scores_line(result->scores, result->samples) +
+                score_details(result->scores));
+  session.write_evaluation(*result);
+  return kExitDone;
+}
+
+void describe_end(std::string_view outcome, const Session& session, const RunFolder& folder,
+                  Log& log) {
+  std::string text = fmt::format("{} at step {}", outcome, session.state().step);
+  if (const Throughput& throughput = session.throughput(); throughput.steps > 0) {
+    text +=
+        fmt::format(", after {} of training at {} samples/s", as_duration(throughput.spent.count()),
+                    with_commas(std::llround(throughput.samples_per_second())));
+  }
+  if (const auto& best = session.scores().best()) {
+    text += fmt::format("\nbest {}: {:#.4g}, at step {}", best->monitor, best->score, best->step);
+  }
+  log.info(fmt::format("{}\nweights: {}", text,
+                       (folder.checkpoints() / "latest/model.safetensors").string()));
+}
+
+int train(Session& session, const RunFolder& folder, Terminal& terminal, Log& log) {
+  using Status = Session::Outcome::Status;
+  const Session::Outcome outcome = session.fit();
+  terminal.set_status("");
+  if (outcome.status == Status::kInterrupted) {
+    describe_end(fmt::format("saved and stopped by signal {}", outcome.interrupt), session, folder,
+                 log);
+    log.info("to go on, run the same command with -R");
+    return kExitSignalBase + outcome.interrupt;
+  }
+  if (outcome.status == Status::kStopped) {
+    log.info(session.state().stop_reason);
+  }
+  describe_end(outcome.status == Status::kStopped ? "stopped early" : "done", session, folder, log);
+  return kExitDone;
+}
+
+int run_session(const Task& task, const RankContext& rank, Catalog& catalog, Terminal& terminal,
+                RankStatus& status) {
+  if (task.mode == Mode::kCheck) {
+    return check_components(rank, catalog.components_of_first(), status.interrupts);
+  }
+  TerminalSink progress(terminal, rank.log, rank.group.is_main(),
+                        rank.settings().trainer.train.epochs);
+  const Stage scoring = task.mode == Mode::kPredict ? Stage::kPredict : Stage::kValidate;
+  Session session(rank, status.interrupts,
+                  {.stage = task.trains() ? Stage::kTrain : scoring, .output = task.output});
+  session.load(task.resume_from);
+  if (task.mode == Mode::kPredict) {
+    predict_files(task, rank, session, status);
+    return kExitDone;
+  }
+  describe_run(task, rank, session);
+  if (task.mode == Mode::kDryRun) {
+    return dry_run(session, rank.log);
+  }
+  if (task.output.exists() && rank.group.is_main()) {
+    describe_output(task.output, catalog, rank.log);
+  }
+  session.add_sink(progress);
+  session.open_run_folder();
+  status.training = true;
+  return task.mode == Mode::kTrain ? train(session, task.output, terminal, rank.log)
+                                   : validate_only(session, rank, status.interrupts);
+}
+
+Runtime set_up_process(const Task& task, const MetaSettings& meta, const Group& group, Log& log) {
+  c10::Device device = c10::kCPU;
+  if (const int gpus = visible_gpus(meta); gpus > 0) {
+    const int local_rank =
+        task.placement.first_local_rank + group.rank() - task.placement.first_rank;
+    device = {c10::kCUDA,
+              static_cast<c10::DeviceIndex>(choose_gpu(task.devices, gpus, local_rank))};
+  }
+  const std::string cores = cores_id();
+  const auto sharing = std::ranges::count(group.all_gather_bytes(cores), cores);
+  return configure_runtime(meta, device, static_cast<int>(sharing), log);
+}
+
+int do_task(Task task, const Group& group, Terminal& terminal, Log& log, RankStatus& status) {
+  const TorchWarnings torch_warnings(log);
+  Catalog catalog = task.catalog(status);
+  Config config = task.resolve(catalog);
+  for (const auto& warnings : {catalog.warnings(), config.warnings}) {
+    for (const std::string& warning : warnings) {
+      log.warn_once(warning);
+    }
+  }
+  if (!task.placement.has_all_ranks()) {
+    check_same_task(task, config, group, log);
+  }
+  check_same_plugins(catalog.builds(), group, log);
+  const RankContext rank{.config = config,
+                         .find_component = catalog.finder(),
+                         .plugins = catalog.builds(),
+                         .group = group,
+                         .log = log,
+                         .monitor = status,
+                         .runtime = set_up_process(task, config.settings.meta, group, log)};
+  try {
+    return run_session(task, rank, catalog, terminal, status);
+  } catch (const ChannelsLastConflict&) {
+    log.warn_once(
+        "a view() cannot take channels-last tensors, so the run goes without that layout; "
+        "reshape() takes both layouts");
+  }
+  task.turn_off("channels_last");
+  config = task.resolve(catalog);
+  // Only rank 0 is sure to see the run folder, and it has finished writing there.
+  if (group.all_gather(task.has_checkpoint()).front() == true) {
+    task.resume_from = task.output;
+  }
+  return run_session(task, rank, catalog, terminal, status);
+}
+
+}  // namespace
+
+int run_rank(const Task& task, int rank, Rendezvous& rendezvous, RankStatus& status) {
+  Terminal terminal;
+  const Log::Listener show = [&](Log::Level level, std::string_view message) {
+    terminal.show_message(rank, task.verbose, level, message);
+  };
+  // There is no log file until rank 0 has answered, which shows that the folder is this run's.
+  Log log({}, show);
+  try {
+    const GroupOptions member{.rank = rank,
+                              .world_size = task.placement.world_size,
+                              .backend = task.backend,
+                              .monitor = &status};
+    // The group is never destroyed. Closing it would fail the other ranks before this one has said
+    // why it ends, and could wait for ever on a collective that they will not join.
+    const Group& group = *new Group(member, [&] { return join_ranks(member, rendezvous); });
+    log = Log(task.output.log(rank), show);
+    const int exit_status = do_task(task, group, terminal, log, status);
+    group.disconnect();
+    leave_ranks(member, rendezvous);
+    return exit_status;
+  } catch (const std::exception& error) {
+    const std::string backtrace = task.verbose ? current_backtrace() : "";
+    const std::string text = current_error_text() + (backtrace.empty() ? "" : "\n" + backtrace);
+    log.error(text);
+    status.error_is_shared = dynamic_cast<const SharedError*>(&error) != nullptr;
+    status.set_error(text);
+    return kExitFailure;
+  }
+}
+
+}  // namespace trainer::cli

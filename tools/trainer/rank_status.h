@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <string_view>
+
+#include "core/base/interrupts.h"
+#include "core/base/rank_monitor.h"
+#include "tools/trainer/common.h"
+
+namespace trainer::cli {
+
+/// What a rank shows the process that started it. It lies in shared memory, so it outlives a crash
+/// and can be read while the rank is stuck.
+struct RankStatus final : RankMonitor {
+  void report_progress() override { ++ticks; }
+  void set_phase(Phase phase, bool active) override;
+  const char* set_activity(const char* name) override;
+  void set_error(std::string_view message);
+
+  /// From now on, this process records signals and crashes here. Without a supervisor, it also does
+  /// the supervisor's part: it ends at once on a signal before training, or on a second Ctrl-C.
+  void handle_signals(bool has_supervisor);
+
+  /// It grows with any progress.
+  std::atomic<std::uint64_t> ticks = 0;
+  std::atomic<bool> preparing = false;
+  std::atomic<bool> waiting = false;
+  std::atomic<bool> saving = false;
+  /// Whether the work has begun. A failure before that counts as a mistake in the set-up.
+  std::atomic<bool> training = false;
+  Interrupts interrupts;
+  std::atomic<int> gpu_count = 0;
+  std::atomic<bool> finished = false;
+  /// All ranks reached `error` together, so it belongs to none of them.
+  std::atomic<bool> error_is_shared = false;
+  std::array<char, 1024> activity{};
+  std::array<char, 65536> error{};
+};
+
+}  // namespace trainer::cli

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/config/resolve.h"
+#include "core/log/run_folder.h"
+#include "core/plugin/catalog.h"
+#include "tools/trainer/launch/placement.h"
+
+namespace trainer::cli {
+
+enum class Mode : std::uint8_t { kTrain, kDryRun, kValidate, kPredict, kCheck };
+
+/// What the command line asks of the ranks.
+struct Task {
+  Mode mode = Mode::kTrain;
+  /// The merged config, with the flags that stand for keys laid over it.
+  Value config;
+  /// Where results are kept, if they are.
+  RunFolder output;
+  /// The run to go on from, if any.
+  RunFolder resume_from;
+  fs::path predict_input;
+  fs::path predict_output;
+  /// The file of --check-plugin.
+  fs::path checked_plugin;
+  Placement placement;
+  std::string backend;
+  /// The GPUs to choose from; empty for all.
+  std::vector<int> devices;
+  bool verbose = false;
+
+  bool trains() const { return mode != Mode::kValidate && mode != Mode::kPredict; }
+  bool needs_one_rank() const { return mode == Mode::kPredict || mode == Mode::kCheck; }
+  /// Whether this is a training run that has saved, and so goes on from there if it starts again.
+  bool has_checkpoint() const;
+
+  /// Sets a key of `[meta]` in the config.
+  void set_meta(const char* key, Value value);
+  void turn_off(const char* key);
+
+  Catalog catalog(RankMonitor& monitor) const;
+  /// Checks the config against the plugins. Data that this task does not read need not exist.
+  Config resolve(Catalog& catalog) const;
+};
+
+}  // namespace trainer::cli
