@@ -2,8 +2,8 @@
 add_library(core_without_torch OBJECT
   base/file.cpp base/install.cpp base/json.cpp base/text.cpp
   checkpoint/manifest.cpp
-  config/check.cpp config/compare.cpp config/fields.cpp config/load.cpp config/parse.cpp
-  config/paths.cpp config/resolve.cpp config/scalars.cpp config/settings.cpp config/value.cpp
+  config/check.cpp config/compare.cpp config/field_text.cpp config/load.cpp config/parse.cpp
+  config/expand_path.cpp config/resolve.cpp config/check_scalar.cpp config/settings.cpp config/value.cpp
   data/sampler.cpp
   log/log.cpp log/run_folder.cpp
   plugin/catalog.cpp plugin/elf.cpp plugin/load.cpp plugin/requirements.cpp
@@ -15,8 +15,8 @@ target_compile_definitions(core_without_torch PRIVATE BOOST_DLL_USE_STD_FS TRAIN
 compile_in_batches(core_without_torch 8)
 
 add_library(trainer_core STATIC
-  base/guard.cpp
-  checkpoint/checkpoint.cpp checkpoint/safetensors.cpp checkpoint/store.cpp checkpoint/tensors.cpp
+  base/error_context.cpp
+  checkpoint/checkpoint.cpp checkpoint/safetensors.cpp checkpoint/store.cpp checkpoint/tensor_copies.cpp
   checkpoint/weight_matching.cpp checkpoint/weights.cpp
   data/batch_stream.cpp data/collate.cpp data/loader.cpp
   dist/ddp.cpp dist/gloo.cpp dist/gradient_sync.cpp dist/group.cpp
@@ -25,7 +25,7 @@ add_library(trainer_core STATIC
   train/best_tracker.cpp train/channels_last.cpp train/checkpoint_writer.cpp
   train/component_context.cpp train/component_factory.cpp train/components.cpp
   train/deferred_scalar.cpp train/grad_scaler.cpp train/models.cpp train/non_finite.cpp
-  train/prediction.cpp train/preload.cpp train/resume.cpp train/runtime.cpp train/schedule.cpp
+  train/prediction.cpp train/preload.cpp train/resume.cpp train/device_setup.cpp train/loop_schedule.cpp
   train/session.cpp train/step_runner.cpp train/stop_requests.cpp train/updater.cpp
   train/validation.cpp)
 set_target_properties(trainer_core PROPERTIES OUTPUT_NAME trainer)

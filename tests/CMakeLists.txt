@@ -28,7 +28,7 @@ add_executable(unit_tests
   data/batch_stream_test.cpp data/loader_test.cpp data/sampler_test.cpp
   dist/placement_test.cpp dist/shared_region_test.cpp plugins/version_test.cpp
   train/best_tracker_test.cpp train/deferred_scalar_test.cpp train/grad_scaler_test.cpp
-  train/gradient_sync_test.cpp train/metrics_logger_test.cpp train/schedule_test.cpp
+  train/gradient_sync_test.cpp train/metrics_logger_test.cpp train/loop_schedule_test.cpp
   train/session_test.cpp train/tiny_run.cpp)
 foreach(plugin cpu_kernels shm torch_files)
   target_sources(unit_tests PRIVATE $<TARGET_OBJECTS:${plugin}_runtime>)
@@ -65,9 +65,9 @@ endfunction()
 
 # Some tests start more threads than there are free cores, and spinning would hold up the others.
 discover(unit_tests "*" unit ENVIRONMENT_MODIFICATION OMP_WAIT_POLICY=set:passive)
-# Only `tools/test --all` runs these. They need GCC, download a model's public weights, or run the
+# Only `tools/test --all` runs these. They need GCC or gdb, download a model's public weights, or run the
 # benchmark's full-size models.
-set(slow_tests "Install.CanBeMoved*:*WithPython.Public*:Bench.Every*")
+set(slow_tests "Install.CanBeMoved*:*WithPython.Public*:Bench.Every*:*WorksAsWritten/debugging")
 discover(end_to_end_tests "-${slow_tests}" end_to_end)
 discover(end_to_end_tests "${slow_tests}" slow)
 

@@ -6,7 +6,7 @@
 #include "core/base/file.h"
 #include "core/base/rank_monitor.h"
 #include "core/checkpoint/manifest.h"
-#include "core/checkpoint/tensors.h"
+#include "core/checkpoint/tensor_copies.h"
 
 namespace trainer::core {
 

@@ -8,7 +8,7 @@
 
 #include "core/base/error.h"
 #include "core/checkpoint/train_state.h"
-#include "core/plugin/builds.h"
+#include "core/plugin/loaded_versions.h"
 
 namespace trainer::core {
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string_view>
 
-#include "core/checkpoint/tensors.h"
+#include "core/checkpoint/tensor_copies.h"
 
 namespace trainer::core {
 

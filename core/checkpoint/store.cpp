@@ -83,7 +83,8 @@ std::optional<Checkpoint> CheckpointStore::newest(
   }
   if (!all.empty()) {
     fail(
-        "every checkpoint in {} is damaged\nrestore one from a copy, or start anew with another -o",
+        "every checkpoint in {} is damaged\nrestore one from a copy, or start anew without -R and "
+        "with another -o",
         folder_.string());
   }
   return std::nullopt;

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/checkpoint/tensors.h"
+#include "core/checkpoint/tensor_copies.h"
 
 namespace trainer::core {
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/base/file.h"
-#include "core/checkpoint/tensors.h"
+#include "core/checkpoint/tensor_copies.h"
 
 namespace trainer::core {
 

@@ -4,7 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
-#include "core/config/scalars.h"
+#include "core/config/check_scalar.h"
 
 namespace trainer::core {
 namespace {
@@ -111,6 +111,13 @@ class Checker {
   }
 
   Value check_list(const Field& field, const Value& given, const Place& place) {
+    // On the command line, 1,2 is one string. Where strings are wanted, it may be meant as one.
+    if (const Type type = field.children.front().type;
+        (type == Type::kInteger || type == Type::kReal) && given.is == Value::Is::kString &&
+        given.text.find(',') != std::string::npos) {
+      fail("must be a list, not the string {}; a list needs brackets, as in [1, 2]",
+           to_inline_toml(given));
+    }
     // One value stands for a list of one.
     const std::vector<Value> items =
         given.is == Value::Is::kList ? given.items : std::vector{given};

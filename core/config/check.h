@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/config/fields.h"
+#include "core/config/field_text.h"
 #include "core/config/value.h"
 
 namespace trainer::core {

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "core/base/error.h"
+#include "core/config/expand_path.h"
 #include "core/config/parse.h"
-#include "core/config/paths.h"
 
 namespace trainer::core {
 namespace {

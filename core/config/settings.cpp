@@ -31,109 +31,173 @@ constexpr double kMaxEpochs = 1e9;
 
 void MetaSettings::describe(Args<MetaSettings>& args) {
   using S = MetaSettings;
-  args.field("save_dir", &S::save_dir, "Holds the run folders.");
-  args.field("description", &S::description, "A note of your own.");
-  args.field("seed", &S::seed, "Decides the first weights, the data order and all randomness.");
-  args.field("device", &S::device, "Where to train.").choices({"auto", "cpu", "cuda"});
-  args.field("precision", &S::precision, "Of the forward pass.").choices({"fp32", "bf16", "fp16"});
-  args.field("use_amp", &S::use_amp, "fp16 on a GPU, and bf16 on a processor that has it.");
-  args.field("keep_reproducibility", &S::keep_reproducibility, "Only deterministic kernels.");
+  args.field("save_dir", &S::save_dir,
+             "The folder in which a run's folder is made, if there is no -o.");
+  args.field("description", &S::description, "A note about this run, for your own use.");
+  args.field("seed", &S::seed,
+             "The random seed. It decides the first weights, the order of the data and all other "
+             "randomness.");
+  args.field("device", &S::device,
+             "The device to train on. With auto, it is a GPU if there is one.")
+      .choices({"auto", "cpu", "cuda"});
+  args.field("precision", &S::precision, "Precision of the forward pass. Weights stay in fp32.")
+      .choices({"fp32", "bf16", "fp16"});
+  args.field(
+      "use_amp", &S::use_amp,
+      "Use mixed precision: fp16 on a GPU, or bf16 on a processor that has instructions for it.");
+  args.field("keep_reproducibility", &S::keep_reproducibility,
+             "Use only deterministic kernels. A run on a CPU repeats exactly without this.");
   args.field("cudnn_enable", &S::cudnn_enable, "Use cuDNN on a GPU.");
-  args.field("channels_last", &S::channels_last, "The faster layout for 2-D convolutions.");
-  args.field("matmul", &S::matmul, "Whose fp32 matrix products a CPU uses.")
+  args.field("channels_last", &S::channels_last,
+             "Run 2-D convolutions in the channels-last memory layout, which is faster.");
+  args.field("matmul", &S::matmul,
+             "The library for fp32 matrix products on a CPU. With auto, AMD processors use oneDNN.")
       .choices({"auto", "onednn", "libtorch"});
-  args.field("fast_kernels", &S::fast_kernels, "Faster layers than LibTorch's, on a CPU.");
-  args.field("keep_freed_memory", &S::keep_freed_memory, "For the next step, on a CPU.");
-  args.field("plugin_path", &S::plugin_path, "Folders with plugins.");
-  args.field("timeout", &S::timeout, "Seconds without progress before a rank counts as stuck.")
+  args.field(
+      "fast_kernels", &S::fast_kernels,
+      "On a CPU, replace some of LibTorch's layers with faster ones. Results differ by rounding.");
+  args.field("keep_freed_memory", &S::keep_freed_memory,
+             "On a CPU, keep the memory that a step frees, so that the next step can reuse it.");
+  args.field("plugin_path", &S::plugin_path,
+             "Folders to search for plugins, before the standard ones.");
+  args.field("timeout", &S::timeout,
+             "Seconds without progress after which a rank counts as stuck, and the run ends.")
       .above(0)
       .max(1e7);
-  args.field("preloaded_model_path", &S::preloaded_model_path, "The weights to start from (-P).");
-  args.field("strict_preload", &S::strict_preload, "Those weights must fit the model exactly.");
-  args.field("preload_except", &S::preload_except, "Patterns of names that are not loaded.");
-  args.field("preload_prefix", &S::preload_prefix, "Taken off the file's names that have it.");
+  args.field("preloaded_model_path", &S::preloaded_model_path,
+             "A file of weights, a checkpoint or a run folder to start from. -P sets this.");
+  args.field(
+      "strict_preload", &S::strict_preload,
+      "Refuse preloaded weights that do not fit the model exactly. --no-strict turns this off.");
+  args.field("preload_except", &S::preload_except,
+             "Patterns of parameter names that are not preloaded, such as \"fc.*\".");
+  args.field("preload_prefix", &S::preload_prefix,
+             "A prefix to remove from the names of the preloaded weights.");
 }
 
 void LoaderSettings::describe(Args<LoaderSettings>& args) {
   using S = LoaderSettings;
-  args.field("batch_size", &S::batch_size, "Samples for each rank.").min(1).max(kMaxBatch);
-  args.field("global_batch_size", &S::global_batch_size, "Samples for all ranks together.")
+  args.field("batch_size", &S::batch_size, "The number of samples in one rank's batch.")
       .min(1)
       .max(kMaxBatch);
-  args.field("num_workers", &S::num_workers, "DataLoader threads for each rank.").min(0).max(256);
-  args.field("shuffle", &S::shuffle, "A new order in each epoch.");
-  args.field("drop_last", &S::drop_last, "Leave out an epoch's last, smaller batch.");
-  args.field("pin_memory", &S::pin_memory, "Page-locked batches, for copies to a GPU.");
+  args.field("global_batch_size", &S::global_batch_size,
+             "The number of samples in the batches of all ranks together. It overrides batch_size.")
+      .min(1)
+      .max(kMaxBatch);
+  args.field("num_workers", &S::num_workers,
+             "The number of threads that load data for each rank. With 0, the training thread "
+             "loads it.")
+      .min(0)
+      .max(256);
+  args.field("shuffle", &S::shuffle, "Read the samples in a new random order in each epoch.");
+  args.field("drop_last", &S::drop_last,
+             "Leave out an epoch's last batch if it is smaller than the others.");
+  args.field("pin_memory", &S::pin_memory,
+             "Put batches into page-locked memory, which makes copies to a GPU faster.");
 }
 
 void TrainSettings::describe(Args<TrainSettings>& args) {
   using S = TrainSettings;
-  args.field("epochs", &S::epochs, "End after this many epochs.").min(1).max(kMaxEpochs);
-  args.field("max_steps", &S::max_steps, "End after this many steps.").min(1);
-  args.field("accumulation_steps", &S::accumulation_steps, "Batches in a step.")
+  args.field("epochs", &S::epochs, "End the run after this many epochs.").min(1).max(kMaxEpochs);
+  args.field("max_steps", &S::max_steps, "End the run after this many optimizer steps.").min(1);
+  args.field("accumulation_steps", &S::accumulation_steps,
+             "The number of batches whose gradients are added up for one optimizer step.")
       .min(1)
       .max(kMaxAccumulation);
-  args.field("clip_grad_norm_value", &S::clip_grad_norm_value, "Largest gradient norm.").above(0);
-  args.field("log_interval", &S::log_interval, "Steps between training lines.").min(1);
-  args.field("save_checkpoint_interval", &S::save_checkpoint_interval, "Epochs between saves.")
+  args.field("clip_grad_norm_value", &S::clip_grad_norm_value,
+             "Scale an optimizer's gradient down if its norm is larger than this.")
+      .above(0);
+  args.field("log_interval", &S::log_interval,
+             "The number of steps between two training lines in metrics.jsonl.")
       .min(1);
-  args.field("save_checkpoint_steps", &S::save_checkpoint_steps, "Steps between saves.").min(1);
-  args.field("keep_checkpoints", &S::keep_checkpoints, "How many stay, beside the best.").min(1);
-  args.field("on_non_finite", &S::on_non_finite, "What a NaN or an infinity leads to.")
+  args.field("save_checkpoint_interval", &S::save_checkpoint_interval,
+             "Save a checkpoint after every so many epochs.")
+      .min(1);
+  args.field("save_checkpoint_steps", &S::save_checkpoint_steps,
+             "Save a checkpoint after every so many steps.")
+      .min(1);
+  args.field("keep_checkpoints", &S::keep_checkpoints,
+             "The number of recent checkpoints to keep. The best one is kept as well.")
+      .min(1);
+  args.field("on_non_finite", &S::on_non_finite,
+             "Whether a NaN or an infinity in the loss or a gradient stops the run, or skips that "
+             "step.")
       .choices({"stop", "skip"});
-  args.field("initial_loss_scale", &S::initial_loss_scale, "Where fp16's loss scale starts.")
+  args.field("initial_loss_scale", &S::initial_loss_scale,
+             "The factor by which the loss is scaled at the start of a run in fp16.")
       .min(1)
       .max(1e30);
-  args.field("loss_scale_interval", &S::loss_scale_interval, "Good steps before it doubles.")
+  args.field("loss_scale_interval", &S::loss_scale_interval,
+             "The number of steps without an overflow after which fp16's loss scale doubles.")
       .min(1)
       .max(1e9);
-  args.field("sync_batch_norm", &S::sync_batch_norm, "BatchNorm over all ranks' samples.");
-  args.field("broadcast_buffers", &S::broadcast_buffers, "Copy rank 0's buffers at each step.");
-  args.field("bucket_cap_mb", &S::bucket_cap_mb, "Gradients that are sent together, in MiB.")
+  args.field("sync_batch_norm", &S::sync_batch_norm,
+             "Compute BatchNorm's statistics over the samples of all ranks.");
+  args.field("broadcast_buffers", &S::broadcast_buffers,
+             "Copy rank 0's buffers to the other ranks before each step, as PyTorch's DDP does.");
+  args.field("bucket_cap_mb", &S::bucket_cap_mb,
+             "The size in MiB of the buckets in which gradients are summed across ranks.")
       .above(0)
       .max(1e6);
 }
 
 void ValidationSettings::describe(Args<ValidationSettings>& args) {
   using S = ValidationSettings;
-  args.field("validation_interval", &S::validation_interval, "Epochs between validations.").min(1);
-  args.field("validation_steps", &S::validation_steps, "Steps between validations.").min(1);
-  args.field("monitor", &S::monitor, "The score that chooses the best checkpoint.");
-  args.field("save_max_metric_score", &S::save_max_metric_score, "Higher is better.");
+  args.field("validation_interval", &S::validation_interval, "Validate after every so many epochs.")
+      .min(1);
+  args.field("validation_steps", &S::validation_steps, "Validate after every so many steps.")
+      .min(1);
+  args.field("monitor", &S::monitor,
+             "The name of the validation score that chooses the best checkpoint.");
+  args.field("save_max_metric_score", &S::save_max_metric_score,
+             "Whether a higher value of the monitored score is better.");
 }
 
 void DatasetSlot::describe(Args<DatasetSlot>& args) {
-  args.field("dataloader", &DatasetSlot::dataloader, "How batches are made.");
+  args.field("dataloader", &DatasetSlot::dataloader,
+             "How this dataset's samples are put into batches.");
 }
 
 void OptimizerSlot::describe(Args<OptimizerSlot>& args) {
-  args.field("models", &OptimizerSlot::models, "The models whose parameters it updates.");
+  args.field("models", &OptimizerSlot::models,
+             "The names of the models whose parameters this optimizer updates.");
   args.field("clip_grad_norm_value", &OptimizerSlot::clip_grad_norm_value,
-             "Largest gradient norm, for this optimizer.")
+             "Scale this optimizer's gradient down if its norm is larger than this. It overrides "
+             "the key in [trainer.train].")
       .above(0);
 }
 
 void TrainerSlot::describe(Args<TrainerSlot>& args) {
-  args.field("train", &TrainerSlot::train, "The training loop.");
-  args.field("validation", &TrainerSlot::validation, "When to validate, and what is best.");
+  args.field("train", &TrainerSlot::train, "The length of training, and when it logs and saves.");
+  args.field("validation", &TrainerSlot::validation,
+             "When to validate, and which score chooses the best checkpoint.");
 }
 
 void Settings::describe(Args<Settings>& args) {
   using S = Settings;
-  args.field("meta", &S::meta, "About the whole run.");
-  args.field("requires", &S::requirements, "Plugins' versions, as in acme = \">=1.2\".");
-  args.field("train_dataset", &S::train_dataset, "Add [train_dataset], with a path and args.");
-  args.field("validation_dataset", &S::validation_dataset, "The data to score on.");
-  args.field("model", &S::model, "The model.");
-  args.field("models", &S::models, "Several models.");
-  args.field("loss_function", &S::loss_function, "The loss.");
-  args.field("optimizer", &S::optimizer, "The optimizer.");
-  args.field("optimizers", &S::optimizers, "Several optimizers.");
-  args.field("scheduler", &S::scheduler, "The schedule of every optimizer without its own.");
-  args.field("schedulers", &S::schedulers, "Schedules, by the name of their optimizer.");
-  args.field("metrics", &S::metrics, "Validation scores.");
-  args.field("callbacks", &S::callbacks, "Components that react to events.");
-  args.field("trainer", &S::trainer, "The step, and the loop around it.");
+  args.field("meta", &S::meta,
+             "Settings for the whole run, such as the seed, the device and the precision.");
+  args.field("requires", &S::requirements,
+             "The plugin versions that this config needs, such as acme = \">=1.2\".");
+  args.field("train_dataset", &S::train_dataset,
+             "The dataset to train on. Add [train_dataset], with a path and args.");
+  args.field("validation_dataset", &S::validation_dataset,
+             "The dataset that validation scores the model on.");
+  args.field("model", &S::model, "The model to train.");
+  args.field("models", &S::models, "Several models, each in a table with its name.");
+  args.field("loss_function", &S::loss_function, "The loss function.");
+  args.field("optimizer", &S::optimizer, "The optimizer. By default it is std.Adam.");
+  args.field("optimizers", &S::optimizers, "Several optimizers, each in a table with its name.");
+  args.field("scheduler", &S::scheduler,
+             "The learning rate schedule for every optimizer that has none in [schedulers].");
+  args.field("schedulers", &S::schedulers,
+             "Learning rate schedules, each in a table with the name of its optimizer.");
+  args.field("metrics", &S::metrics,
+             "The scores that validation computes, each in a table with its name.");
+  args.field("callbacks", &S::callbacks,
+             "Components that react to events, such as early stopping.");
+  args.field("trainer", &S::trainer,
+             "The component that defines a training step, and the settings of the loop around it.");
 }
 
 void declare_settings(detail::Field& schema) {

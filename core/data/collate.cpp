@@ -34,10 +34,11 @@ Batch stack_samples(std::span<const Batch> samples, std::span<const std::int64_t
   const Batch& first = samples.front();
   for (std::size_t at = 1; at < samples.size(); ++at) {
     if (!stackable(first, samples[at])) {
-      throw std::runtime_error(c10::str("samples ", indices.front(), " (", layout_of(first),
-                                        ") and ", indices[at], " (", layout_of(samples[at]),
-                                        ") cannot be stacked\nmake them alike, use batch_size = 1, "
-                                        "or implement trainer::Collates"));
+      throw std::runtime_error(
+          c10::str("samples ", indices.front(), " (", layout_of(first), ") and ", indices[at], " (",
+                   layout_of(samples[at]),
+                   ") cannot be stacked\nmake them alike, give each rank batches of one sample, "
+                   "or implement trainer::Collates"));
     }
   }
   Batch batch;

@@ -3,7 +3,7 @@
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>
 
-#include "core/base/guard.h"
+#include "core/base/error_context.h"
 #include "core/data/collate.h"
 #include "core/dist/threads.h"
 

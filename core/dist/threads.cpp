@@ -8,7 +8,7 @@
 #include <cmath>
 #include <fstream>
 
-#include "core/config/paths.h"
+#include "core/config/expand_path.h"
 
 namespace trainer::core {
 namespace {

@@ -79,15 +79,20 @@ File claim_run_folder(const RunFolder& folder, bool resume, const std::string& j
     for (const fs::path& path : {folder.config(), folder.metrics(), folder.summary(),
                                  folder.scores(), folder.checkpoints()}) {
       if (has_content(path)) {
-        fail("{} would be overwritten\nchoose another folder with -o, or resume a run with -R",
-             path.string());
+        fail(
+            "{} would be overwritten\nchoose another folder with -o, or resume a run with -R and "
+            "without -P",
+            path.string());
       }
     }
   }
   create_folder(folder.root);
   File lock = take_lock(folder.root);
   if (!resume && (has_content(folder.metrics()) || has_content(folder.checkpoints()))) {
-    fail("{} already holds a run\nresume it with -R, or choose another folder with -o", root);
+    fail(
+        "{} already holds a run\nresume it with -R and without -P, or choose another folder with "
+        "-o",
+        root);
   }
   fs::resize_file(folder.root / kLockName, 0);
   lock.write(job);

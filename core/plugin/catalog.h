@@ -7,7 +7,7 @@
 
 #include "core/base/rank_monitor.h"
 #include "core/config/check.h"
-#include "core/plugin/builds.h"
+#include "core/plugin/loaded_versions.h"
 #include "core/plugin/search.h"
 
 namespace trainer::core {

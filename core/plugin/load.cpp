@@ -4,6 +4,7 @@
 
 #include <boost/dll/shared_library.hpp>
 #include <boost/hash2/sha2.hpp>
+#include <map>
 
 #include "core/base/error.h"
 #include "core/config/settings.h"
@@ -69,6 +70,11 @@ detail::Definitions load_library(Library& library) {
   if (inode_of(library.file) != library.inode) {
     fail("it was replaced while it was being loaded; try again");
   }
+  // A library stays loaded, so its entry point must run only once, however many Catalogs ask.
+  static std::map<EntryPoint*, detail::Definitions> registered;
+  if (const auto found = registered.find(entry_point); found != registered.end()) {
+    return found->second;
+  }
   detail::Definitions definitions{.first_module = library.stamp.modules.front(), .all = {}};
   Registry registry(definitions);
   try {
@@ -87,7 +93,7 @@ detail::Definitions load_library(Library& library) {
            definition.path, module);
     }
   }
-  return definitions;
+  return registered[entry_point] = std::move(definitions);
 }
 
 }  // namespace trainer::core

@@ -8,7 +8,7 @@
 #include "core/base/error.h"
 #include "core/base/install.h"
 #include "core/base/text.h"
-#include "core/config/paths.h"
+#include "core/config/expand_path.h"
 
 namespace trainer::core {
 namespace {

@@ -3,7 +3,7 @@
 #include <c10/util/ScopeExit.h>
 #include <fcntl.h>
 
-#include "core/base/guard.h"
+#include "core/base/error_context.h"
 #include "core/checkpoint/safetensors.h"
 #include "core/checkpoint/store.h"
 #include "core/dist/threads.h"

@@ -30,7 +30,6 @@ class ComponentContext : public detail::ContextHost {
   /// It lives as long as the component, which may keep a reference to it.
   const Context& handle() const { return handle_; }
 
- private:
   const detail::RunFacts& facts() const override { return facts_; }
   void info(std::string_view message) override { services_->rank.log.info(labelled(message)); }
   void warn(std::string_view message) override { services_->rank.log.warn(labelled(message)); }
@@ -59,6 +58,7 @@ class ComponentContext : public detail::ContextHost {
   void log_image(std::string_view name, const at::Tensor& image) override;
   void log_audio(std::string_view name, const at::Tensor& samples, std::int64_t rate) override;
 
+ private:
   Components& all() const { return *components_; }
   const BestTracker& best() const { return services_->scores; }
   std::string labelled(std::string_view text) const { return fmt::format("{}: {}", label_, text); }

@@ -1,6 +1,6 @@
 #include "core/train/component_factory.h"
 
-#include "core/base/guard.h"
+#include "core/base/error_context.h"
 #include "core/base/text.h"
 #include "core/dist/ddp.h"
 #include "core/dist/sync_batch_norm.h"

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "core/base/guard.h"
+#include "core/base/error_context.h"
 
 namespace trainer::core {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "core/checkpoint/tensors.h"
+#include "core/checkpoint/tensor_copies.h"
 #include "core/config/settings.h"
 
 namespace trainer::core {

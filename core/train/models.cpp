@@ -1,6 +1,6 @@
 #include "core/train/models.h"
 
-#include "core/base/guard.h"
+#include "core/base/error_context.h"
 
 namespace trainer::core {
 namespace {

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "core/base/guard.h"
+#include "core/base/error_context.h"
 #include "core/checkpoint/safetensors.h"
 
 namespace trainer::core {

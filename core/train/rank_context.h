@@ -5,8 +5,8 @@
 #include "core/data/sampler.h"
 #include "core/dist/group.h"
 #include "core/log/log.h"
-#include "core/plugin/builds.h"
-#include "core/train/runtime.h"
+#include "core/plugin/loaded_versions.h"
+#include "core/train/device_setup.h"
 
 namespace trainer::core {
 

@@ -9,7 +9,8 @@ namespace trainer::core {
 namespace {
 
 constexpr const char* kStartAnew =
-    "undo the change, or start a new run from these weights with -P and another -o";
+    "undo the change, or start a new run from these weights, with -P in place of -R and with "
+    "another -o";
 
 void compare_builds(PluginBuilds saved, const PluginBuilds& current,
                     std::vector<std::string>& changes) {
@@ -58,7 +59,7 @@ std::optional<Checkpoint> find_checkpoint(const RankContext& rank, const RunFold
   if (fs::exists(run.saved_marker())) {
     throw SharedError(
         fmt::format("the checkpoints of this run are no longer in {}\nput them back, or start "
-                    "anew with another -o",
+                    "anew without -R and with another -o",
                     run.checkpoints().string()));
   }
   if (!trains) {

@@ -5,7 +5,7 @@
 #include "core/data/batch_stream.h"
 #include "core/train/checkpoint_writer.h"
 #include "core/train/component_factory.h"
-#include "core/train/schedule.h"
+#include "core/train/loop_schedule.h"
 #include "core/train/step_runner.h"
 #include "core/train/validation.h"
 

@@ -1,6 +1,6 @@
 #include "core/train/step_runner.h"
 
-#include "core/base/guard.h"
+#include "core/base/error_context.h"
 
 namespace trainer::core {
 
@@ -106,7 +106,7 @@ void StepRunner::skip_or_throw(const StepRecord& step, const Update& update) {
   if (!skips_) {
     throw SharedError(problem +
                       "\nthe update was not applied; to go on past such steps, set "
-                      "trainer.train.on_non_finite = \"skip\"");
+                      "trainer.train.on_non_finite = \"skip\", and resume with -R");
   }
   constexpr std::int64_t kMaxSkippedInARow = 100;
   if (++skipped_in_a_row_ >= kMaxSkippedInARow) {

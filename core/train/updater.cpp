@@ -3,7 +3,7 @@
 #include <ATen/ATen.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
-#include "core/base/guard.h"
+#include "core/base/error_context.h"
 #include "core/log/running_sums.h"
 #include "core/train/deferred_scalar.h"
 

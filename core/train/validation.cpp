@@ -2,7 +2,7 @@
 
 #include <c10/util/ScopeExit.h>
 
-#include "core/base/guard.h"
+#include "core/base/error_context.h"
 
 namespace trainer::core {
 namespace {

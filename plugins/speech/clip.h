@@ -41,7 +41,8 @@ class BadClips {
 
   template <class Options>
   static void describe(trainer::Args<Options>& args) {
-    args.field("on_bad_clip", &Options::on_bad_clip, "What an empty or unreadable clip leads to.")
+    args.field("on_bad_clip", &Options::on_bad_clip,
+               "Whether an empty or unreadable clip is left out with a warning, or stops the run.")
         .choices({"skip", "stop"});
   }
 

@@ -17,18 +17,22 @@ struct FullBandOptions {
 
   static void describe(trainer::Args<FullBandOptions>& args) {
     using O = FullBandOptions;
-    args.field("num_freqs", &O::num_freqs, "Frequency bins: n_fft / 2 + 1.").min(1);
-    args.field("look_ahead", &O::look_ahead, "Future frames that a mask depends on.")
+    args.field("num_freqs", &O::num_freqs, "The number of frequency bins, which is n_fft / 2 + 1.")
+        .min(1);
+    args.field("look_ahead", &O::look_ahead,
+               "The number of future frames that a frame's mask depends on.")
         .min(0)
         .max(1e4);
-    args.field("sequence_model", &O::sequence_model, "The recurrent cell.")
+    args.field("sequence_model", &O::sequence_model, "The kind of recurrent layer.")
         .choices({"LSTM", "GRU"});
-    args.field("hidden_size", &O::hidden_size, "Units in each of the three layers.").min(1);
+    args.field("hidden_size", &O::hidden_size,
+               "The number of units in each of the three recurrent layers.")
+        .min(1);
     allow_activations(args.field("output_activate_function", &O::output_activate_function,
-                                 "After the last layer."));
+                                 "The activation after the last layer."));
     describe_norm(args);
     args.field("weight_init", &O::weight_init,
-               "Orthogonal and Xavier weights, with normal biases.");
+               "Start from orthogonal and Xavier weights, and normally distributed biases.");
   }
 };
 

@@ -25,28 +25,37 @@ struct FullSubNetOptions {
 
   static void describe(trainer::Args<FullSubNetOptions>& args) {
     using O = FullSubNetOptions;
-    args.field("num_freqs", &O::num_freqs, "Frequency bins: n_fft / 2 + 1.").min(1);
-    args.field("look_ahead", &O::look_ahead, "Future frames that a mask depends on.")
+    args.field("num_freqs", &O::num_freqs, "The number of frequency bins, which is n_fft / 2 + 1.")
+        .min(1);
+    args.field("look_ahead", &O::look_ahead,
+               "The number of future frames that a frame's mask depends on.")
         .min(0)
         .max(1e4);
-    args.field("sequence_model", &O::sequence_model, "The recurrent cell.")
+    args.field("sequence_model", &O::sequence_model, "The kind of recurrent layer.")
         .choices({"LSTM", "GRU"});
-    args.field("fb_num_neighbors", &O::fb_num_neighbors, "Full-band outputs on each side of a bin.")
+    args.field(
+            "fb_num_neighbors", &O::fb_num_neighbors,
+            "The number of full-band outputs on each side of a bin that the sub-band model sees.")
         .min(0);
-    args.field("sb_num_neighbors", &O::sb_num_neighbors, "Magnitudes on each side of a bin.")
+    args.field("sb_num_neighbors", &O::sb_num_neighbors,
+               "The number of magnitudes on each side of a bin that the sub-band model sees.")
         .min(0);
     allow_activations(args.field("fb_output_activate_function", &O::fb_output_activate_function,
-                                 "After the full-band model."));
+                                 "The activation after the full-band model."));
     allow_activations(args.field("sb_output_activate_function", &O::sb_output_activate_function,
-                                 "After the sub-band model."));
-    args.field("fb_model_hidden_size", &O::fb_model_hidden_size, "Units in its two layers.").min(1);
-    args.field("sb_model_hidden_size", &O::sb_model_hidden_size, "Units in its two layers.").min(1);
+                                 "The activation after the sub-band model."));
+    args.field("fb_model_hidden_size", &O::fb_model_hidden_size,
+               "The number of units in each of the full-band model's two layers.")
+        .min(1);
+    args.field("sb_model_hidden_size", &O::sb_model_hidden_size,
+               "The number of units in each of the sub-band model's two layers.")
+        .min(1);
     describe_norm(args);
     args.field("num_groups_in_drop_band", &O::num_groups_in_drop_band,
-               "Each training sample keeps one bin in this many.")
+               "In training, each sample keeps one frequency bin in this many.")
         .min(1);
     args.field("weight_init", &O::weight_init,
-               "Orthogonal and Xavier weights, with normal biases.");
+               "Start from orthogonal and Xavier weights, and normally distributed biases.");
   }
 };
 

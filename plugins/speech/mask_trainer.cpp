@@ -20,10 +20,15 @@ struct Visualization {
 
   static void describe(trainer::Args<Visualization>& args) {
     using V = Visualization;
-    args.field("metrics", &V::metrics, "SI_SDR and STOI are scored in any case.")
+    args.field("metrics", &V::metrics,
+               "The speech scores to compute. SI_SDR and STOI are computed in any case.")
         .choices({"WB_PESQ", "NB_PESQ", "STOI", "SI_SDR"});
-    args.field("n_samples", &V::n_samples, "Clips of each folder that go to TensorBoard.").min(0);
-    args.field("num_workers", &V::num_workers, "PESQ processes, up to the rank's cores.").min(0);
+    args.field("n_samples", &V::n_samples,
+               "The number of clips from each validation folder that go to TensorBoard.")
+        .min(0);
+    args.field("num_workers", &V::num_workers,
+               "The number of processes that compute PESQ, up to the rank's cores.")
+        .min(0);
   }
 };
 
@@ -35,12 +40,15 @@ struct MaskTrainerOptions {
 
   static void describe(trainer::Args<MaskTrainerOptions>& args) {
     using O = MaskTrainerOptions;
-    args.field("pesq_python", &O::pesq_python, "A Python that has the pesq package.");
-    args.field("segment_seconds", &O::segment_seconds, "How much --predict enhances at a time.")
+    args.field("pesq_python", &O::pesq_python, "The Python interpreter that has the pesq package.");
+    args.field("segment_seconds", &O::segment_seconds,
+               "The seconds of audio that --predict enhances at a time.")
         .min(1)
         .max(1e6);
-    args.section("acoustics", &O::acoustics, "The sample rate and the STFT.");
-    args.section("trainer.visualization", &O::visualization, "Validation's scores and examples.");
+    args.section("acoustics", &O::acoustics,
+                 "The sample rate, and the settings of the short-time Fourier transform.");
+    args.section("trainer.visualization", &O::visualization,
+                 "Which scores validation computes, and how many examples it logs.");
   }
 };
 

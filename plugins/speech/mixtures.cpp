@@ -41,48 +41,59 @@ struct MixtureOptions {
 
   static void describe(trainer::Args<MixtureOptions>& args) {
     using O = MixtureOptions;
-    constexpr const char* kLimit = "Use at most this many files; 0 is all.";
-    constexpr const char* kOffset = "Leave out this many files from the start.";
-    constexpr const char* kPreload = "Decode them all into each rank's memory.";
+    constexpr const char* kLimit = "Use at most this many files of the list. With 0, all are used.";
+    constexpr const char* kOffset = "Leave out this many files from the start of the list.";
+    constexpr const char* kPreload =
+        "Decode all of these files before training, and keep them in each rank's memory.";
     args.field("clean_dataset", &O::clean_dataset,
-               "Speech: a list file or a folder. The demo's: tools/get-data speech-demo, or "
-               "trainer --get-data speech-demo")
+               "The clean speech, as a folder or a file that lists clips. For the demo's, run "
+               "tools/get-data speech-demo, or trainer --get-data speech-demo")
         .required()
         .existing();
     args.field("clean_dataset_limit", &O::clean_dataset_limit, kLimit).min(0);
     args.field("clean_dataset_offset", &O::clean_dataset_offset, kOffset).min(0);
     args.field("pre_load_clean_dataset", &O::pre_load_clean_dataset, kPreload);
-    args.field("noise_dataset", &O::noise_dataset, "Noise: a list file or a folder.")
+    args.field("noise_dataset", &O::noise_dataset,
+               "The noise, as a folder or a file that lists clips.")
         .required()
         .existing();
     args.field("noise_dataset_limit", &O::noise_dataset_limit, kLimit).min(0);
     args.field("noise_dataset_offset", &O::noise_dataset_offset, kOffset).min(0);
     args.field("pre_load_noise", &O::pre_load_noise, kPreload);
     args.field("rir_dataset", &O::rir_dataset,
-               "Impulse responses; read only with reverb_proportion.");
+               "The room impulse responses. They are read only if reverb_proportion is above 0.");
     args.field("rir_dataset_limit", &O::rir_dataset_limit, kLimit).min(0);
     args.field("rir_dataset_offset", &O::rir_dataset_offset, kOffset).min(0);
     args.field("pre_load_rir", &O::pre_load_rir, kPreload);
-    args.field("sr", &O::sr, "All audio is brought to this rate, in Hz.").min(1000).max(1e6);
+    args.field("sr", &O::sr, "All audio is resampled to this rate, in Hz.").min(1000).max(1e6);
     args.field("sub_sample_length", &O::sub_sample_length,
-               "Seconds in a sample; false for whole clips.")
+               "The length of a sample in seconds, or false for whole clips.")
         .min(0.001)
         .max(3600);
-    args.field("snr_range", &O::snr_range, "The lowest and highest SNR, in dB.")
+    args.field("snr_range", &O::snr_range,
+               "The lowest and highest signal-to-noise ratio of a mixture, in dB.")
         .size(2)
         .min(-200)
         .max(200);
-    args.field("reverb_proportion", &O::reverb_proportion, "The share of reverberant samples.")
+    args.field("reverb_proportion", &O::reverb_proportion,
+               "The share of samples that get reverberation.")
         .min(0)
         .max(1);
-    args.field("silence_length", &O::silence_length, "Seconds between two noises.")
+    args.field("silence_length", &O::silence_length,
+               "The seconds of silence between two noise clips.")
         .min(0)
         .max(3600);
-    args.field("target_dB_FS", &O::level, "The mixtures' middle level, in dB.").min(-200).max(0);
-    args.field("target_dB_FS_floating_value", &O::level_spread, "How far it varies each way.")
+    args.field("target_dB_FS", &O::level,
+               "The average loudness of a mixture, in dB below full scale.")
+        .min(-200)
+        .max(0);
+    args.field("target_dB_FS_floating_value", &O::level_spread,
+               "A mixture's loudness varies by up to this many dB each way.")
         .min(0)
         .max(100);
-    args.field("num_workers", &O::num_workers, "Threads that open the files at the start.").min(0);
+    args.field("num_workers", &O::num_workers,
+               "The number of threads that open the files before training starts.")
+        .min(0);
     BadClips::describe(args);
   }
 };

@@ -20,12 +20,13 @@ struct PairOptions {
 
   static void describe(trainer::Args<PairOptions>& args) {
     using O = PairOptions;
-    args.field("dataset_dir_list", &O::dataset_dir_list, "Folders, each with noisy/ and clean/.")
+    args.field("dataset_dir_list", &O::dataset_dir_list,
+               "The folders of the dataset, each with the subfolders noisy/ and clean/.")
         .required()
         .existing();
-    args.field("sr", &O::sr, "All audio is brought to this rate, in Hz.").min(1000).max(1e6);
+    args.field("sr", &O::sr, "All audio is resampled to this rate, in Hz.").min(1000).max(1e6);
     args.field("sub_sample_length", &O::sub_sample_length,
-               "Crop or pad to these seconds, for training.")
+               "Crop or pad each pair to this many seconds, which training needs.")
         .min(0.001)
         .max(3600);
     BadClips::describe(args);

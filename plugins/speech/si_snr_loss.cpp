@@ -10,7 +10,8 @@ using torch::Tensor;
 struct SiSnrOptions {
   Acoustics acoustics;
   static void describe(trainer::Args<SiSnrOptions>& args) {
-    args.section("acoustics", &SiSnrOptions::acoustics, "The sample rate and the STFT.");
+    args.section("acoustics", &SiSnrOptions::acoustics,
+                 "The sample rate, and the settings of the short-time Fourier transform.");
   }
 };
 

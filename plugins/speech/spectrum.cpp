@@ -15,9 +15,16 @@ constexpr double kSlope = 0.05;
 
 void Acoustics::describe(trainer::Args<Acoustics>& args) {
   args.field("sr", &Acoustics::sr, "The model's sample rate, in Hz.").min(1000).max(1e6);
-  args.field("n_fft", &Acoustics::n_fft, "Points in the transform.").min(4).max(65536);
-  args.field("win_length", &Acoustics::win_length, "Samples in the window.").min(2);
-  args.field("hop_length", &Acoustics::hop_length, "Samples between frames.").min(1);
+  args.field("n_fft", &Acoustics::n_fft,
+             "The number of points in the short-time Fourier transform.")
+      .min(4)
+      .max(65536);
+  args.field("win_length", &Acoustics::win_length,
+             "The length of the transform's window, in audio samples.")
+      .min(2);
+  args.field("hop_length", &Acoustics::hop_length,
+             "The distance between two frames of the transform, in audio samples.")
+      .min(1);
 }
 
 Stft::Stft(const Acoustics& acoustics, at::Device device) : acoustics_(acoustics) {

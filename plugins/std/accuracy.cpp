@@ -10,7 +10,8 @@ struct AccuracyOptions : ComparedClasses {
   int64_t top_k = 1;
 
   static void describe(trainer::Args<AccuracyOptions>& args) {
-    args.field("top_k", &AccuracyOptions::top_k, "A hit is a target among this many best scores.")
+    args.field("top_k", &AccuracyOptions::top_k,
+               "A guess counts as right if the target is among this many highest scores.")
         .min(1);
     ComparedClasses::describe(args);
   }

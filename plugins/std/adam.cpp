@@ -14,9 +14,15 @@ struct AdamOptions : RateOptions {
 
   template <class Options>
   static void describe(trainer::Args<Options>& args) {
-    args.field("beta1", &AdamOptions::beta1, "Decay of the gradient's mean.").min(0).below(1);
-    args.field("beta2", &AdamOptions::beta2, "Decay of its square's mean.").min(0).below(1);
-    args.field("eps", &AdamOptions::eps, "Keeps the division finite.").above(0);
+    args.field("beta1", &AdamOptions::beta1, "The decay rate of the gradient's running mean.")
+        .min(0)
+        .below(1);
+    args.field("beta2", &AdamOptions::beta2,
+               "The decay rate of the squared gradient's running mean.")
+        .min(0)
+        .below(1);
+    args.field("eps", &AdamOptions::eps, "Epsilon added to the denominator of the update.")
+        .above(0);
     RateOptions::describe(args);
   }
 };
@@ -34,7 +40,7 @@ class Adam : public GroupedOptimizer {
  private:
   void update(Work& work) override {
     const std::vector<at::Tensor>& steps = work.state[kStep];
-    count_step(steps, work.skip);
+    at::_foreach_add_(steps, work.skip ? 1 - *work.skip : at::ones({}), /*alpha=*/1);
     const auto run = [&](const auto&... arguments) {
       kDecoupled ? at::_fused_adamw_(arguments...) : at::_fused_adam_(arguments...);
     };
@@ -42,17 +48,6 @@ class Adam : public GroupedOptimizer {
         steps, work.lr, options_.beta1, options_.beta2, work.weight_decay, options_.eps,
         /*amsgrad*/ false,
         /*maximize*/ false, work.divisor, work.skip);
-  }
-
-  static void count_step(const std::vector<at::Tensor>& steps, const MaybeTensor& skip) {
-    if (!steps.front().is_cpu()) {
-      at::_foreach_add_(steps, skip ? 1 - *skip : at::ones({}), /*alpha=*/1);
-      return;
-    }
-    // On a CPU, that would be an operation for each parameter.
-    for (const at::Tensor& step : steps) {
-      *step.data_ptr<float>() += skip ? 1 - *skip->const_data_ptr<float>() : 1;
-    }
   }
 
   AdamOptions options_;

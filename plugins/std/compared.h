@@ -13,8 +13,10 @@ struct Compared {
 
   template <class Options>
   static void describe(trainer::Args<Options>& args) {
-    args.field("output", &Compared::output, "The name of the model's tensor.");
-    args.field("target", &Compared::target, "The name of the batch's tensor.");
+    args.field("output", &Compared::output,
+               "The name of the model's output that is compared with the target.");
+    args.field("target", &Compared::target,
+               "The name of the batch's tensor that holds the target.");
   }
 };
 
@@ -27,8 +29,9 @@ struct ComparedClasses : Compared {
   static void describe(trainer::Args<Options>& args) {
     Compared::describe(args);
     args.field("class_dim", &ComparedClasses::class_dim,
-               "The output's dimension of classes; -1 is the last.");
-    args.field("ignore_index", &ComparedClasses::ignore_index, "A target that is not counted.");
+               "The dimension of the output that holds the classes. -1 is the last one.");
+    args.field("ignore_index", &ComparedClasses::ignore_index,
+               "Targets with this value are left out.");
   }
 };
 

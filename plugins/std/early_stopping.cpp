@@ -12,7 +12,9 @@ struct EarlyStoppingOptions {
     using O = EarlyStoppingOptions;
     args.field("patience", &O::patience, "Stop after this many validations without improvement.")
         .min(1);
-    args.field("min_delta", &O::min_delta, "The gain that counts as improvement.").min(0);
+    args.field("min_delta", &O::min_delta,
+               "The smallest change of the monitored score that counts as an improvement.")
+        .min(0);
   }
 };
 

@@ -12,10 +12,12 @@ struct EmaOptions {
   bool validate = true;
 
   static void describe(trainer::Args<EmaOptions>& args) {
-    args.field("decay", &EmaOptions::decay, "The share of the old average kept at each step.")
+    args.field("decay", &EmaOptions::decay,
+               "The share of the old average that is kept at each step.")
         .min(0)
         .below(1);
-    args.field("validate", &EmaOptions::validate, "Validate the average, not the latest weights.");
+    args.field("validate", &EmaOptions::validate,
+               "Validate with the averaged weights instead of the latest ones.");
   }
 };
 

@@ -17,7 +17,8 @@ struct GroupOptions {
   std::optional<double> weight_decay;
 
   static void describe(trainer::Args<GroupOptions>& args) {
-    args.field("match", &GroupOptions::match, "Patterns of parameter names, such as \"*.bias\".")
+    args.field("match", &GroupOptions::match,
+               "Patterns of the parameter names in this group, such as \"*.bias\".")
         .required();
     args.field("lr", &GroupOptions::lr, "This group's learning rate.").min(0);
     args.field("weight_decay", &GroupOptions::weight_decay, "This group's weight decay.").min(0);
@@ -32,8 +33,12 @@ struct RateOptions {
   template <class Options>
   static void describe(trainer::Args<Options>& args) {
     args.field("lr", &RateOptions::lr, "The learning rate.").min(0);
-    args.field("weight_decay", &RateOptions::weight_decay, "Pulls the weights toward zero.").min(0);
-    args.field("groups", &RateOptions::groups, "Settings by parameter name; the first match wins.");
+    args.field("weight_decay", &RateOptions::weight_decay,
+               "The weight decay, which pulls the weights toward zero.")
+        .min(0);
+    args.field("groups", &RateOptions::groups,
+               "Groups of parameters with their own settings. A parameter joins the first one that "
+               "matches.");
   }
 };
 

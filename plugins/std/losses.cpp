@@ -19,10 +19,13 @@ struct CrossEntropyOptions : ComparedClasses {
 
   static void describe(trainer::Args<CrossEntropyOptions>& args) {
     using O = CrossEntropyOptions;
-    args.field("label_smoothing", &O::label_smoothing, "The share spread over all classes.")
+    args.field("label_smoothing", &O::label_smoothing,
+               "The share of each target that is spread evenly over all classes.")
         .min(0)
         .max(1);
-    args.field("weight", &O::weight, "A weight for each class.").min(0);
+    args.field("weight", &O::weight,
+               "A weight for each class, by which the loss of its samples is multiplied.")
+        .min(0);
     ComparedClasses::describe(args);
   }
 };
@@ -40,7 +43,7 @@ class CrossEntropy : public trainer::Loss {
   LossValue compute(const Batch& output, const Batch& batch) override {
     const torch::Tensor scores = in_full_precision(output[options_.output]);
     const torch::Tensor& given = batch[options_.target];
-    if (const int64_t count = count_plainly(scores, given); count > 0) {
+    if (const int64_t count = count_on_cpu(scores, given); count > 0) {
       return {.mean = at::cross_entropy_loss(scores, given, {}, at::Reduction::Mean,
                                              options_.ignore_index, options_.label_smoothing),
               .weight = torch::scalar_tensor(count, scores.options())};
@@ -69,9 +72,10 @@ class CrossEntropy : public trainer::Loss {
   }
 
  private:
-  /// The targets that count, for a classifier's plain rows on a CPU, and else 0. The general way's
-  /// small operations take longer than the loss itself there.
-  int64_t count_plainly(const torch::Tensor& scores, const torch::Tensor& target) const {
+  /// The number of targets that count, for a classifier's [N, C] output on a CPU, and otherwise 0.
+  /// There the general way's small operations double the loss's time, which adds about 5% to the
+  /// step of a small MLP.
+  int64_t count_on_cpu(const torch::Tensor& scores, const torch::Tensor& target) const {
     if (scores.dim() != 2 || std::abs(options_.class_dim) != 1 || class_weights_.defined() ||
         !target.is_cpu() || target.scalar_type() != torch::kLong || !target.is_contiguous()) {
       return 0;
@@ -138,7 +142,8 @@ struct HuberOptions : Compared {
   double delta = 1;
 
   static void describe(trainer::Args<HuberOptions>& args) {
-    args.field("delta", &HuberOptions::delta, "Where the loss turns from squared to linear.")
+    args.field("delta", &HuberOptions::delta,
+               "The error at which the loss turns from squared to linear.")
         .above(0);
     Compared::describe(args);
   }

@@ -13,11 +13,23 @@ struct PlateauOptions {
 
   static void describe(trainer::Args<PlateauOptions>& args) {
     using O = PlateauOptions;
-    args.field("factor", &O::factor, "Multiplies the rate at each plateau.").above(0).below(1);
-    args.field("patience", &O::patience, "Validations without improvement to sit out.").min(0);
-    args.field("threshold", &O::threshold, "The relative gain that counts as improvement.").min(0);
-    args.field("cooldown", &O::cooldown, "Validations to ignore after a cut.").min(0);
-    args.field("min_factor", &O::min_factor, "The lowest rate, as a factor.").min(0).max(1);
+    args.field("factor", &O::factor, "The learning rate is multiplied by this at each plateau.")
+        .above(0)
+        .below(1);
+    args.field(
+            "patience", &O::patience,
+            "The number of validations without improvement that pass before the rate is lowered.")
+        .min(0);
+    args.field("threshold", &O::threshold,
+               "The smallest relative change of the monitored score that counts as an improvement.")
+        .min(0);
+    args.field("cooldown", &O::cooldown,
+               "The number of validations that are ignored after the rate was lowered.")
+        .min(0);
+    args.field("min_factor", &O::min_factor,
+               "The lowest learning rate, as a share of the optimizer's.")
+        .min(0)
+        .max(1);
   }
 };
 

@@ -20,7 +20,7 @@ struct ProfilerOptions {
     args.field("first_step", &O::first_step, "The first step to record, counted from 1.").min(1);
     args.field("steps", &O::steps, "How many steps to record.").min(1);
     args.field("record_shapes", &O::record_shapes, "Record each operation's input shapes.");
-    args.field("profile_memory", &O::profile_memory, "Record allocations.");
+    args.field("profile_memory", &O::profile_memory, "Record memory allocations.");
   }
 };
 
@@ -28,6 +28,15 @@ class Profiler : public trainer::Callback {
  public:
   Profiler(const ProfilerOptions& options, const trainer::Context& context)
       : options_(options), context_(context) {}
+  Profiler(const Profiler&) = delete;
+  Profiler& operator=(const Profiler&) = delete;
+
+  /// Without Event::kEnd, LibTorch's profiler would stay on for the rest of the process.
+  ~Profiler() override {
+    if (recording_) {
+      kineto::disableProfiler();
+    }
+  }
 
   void subscribe(trainer::Events& events) override {
     if (context_.run_folder().empty()) {

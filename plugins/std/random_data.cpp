@@ -15,9 +15,10 @@ struct RandomDataOptions {
 
   static void describe(trainer::Args<RandomDataOptions>& args) {
     using O = RandomDataOptions;
-    args.field("size", &O::size, "Samples in an epoch.").min(1);
-    args.field("shape", &O::shape, "Of one input.").min(1).max(1e6);
-    args.field("num_classes", &O::num_classes, "Of the targets.").min(1);
+    args.field("size", &O::size, "The number of samples in the dataset.").min(1);
+    args.field("shape", &O::shape, "The shape of one input.").min(1).max(1e6);
+    args.field("num_classes", &O::num_classes, "The number of classes that a target can have.")
+        .min(1);
   }
 };
 

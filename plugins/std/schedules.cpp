@@ -19,7 +19,9 @@ struct Timed {
 
   template <class Options>
   static void describe(trainer::Args<Options>& args) {
-    args.field("unit", &Timed::unit, "What the schedule counts.").choices({"step", "epoch"});
+    args.field("unit", &Timed::unit,
+               "Whether the schedule's lengths are counted in steps or in epochs.")
+        .choices({"step", "epoch"});
   }
 };
 
@@ -38,10 +40,13 @@ struct StepDecayOptions : Timed {
   StepDecayOptions() { unit = "epoch"; }
 
   static void describe(trainer::Args<StepDecayOptions>& args) {
-    args.field("step_size", &StepDecayOptions::step_size, "Units between two decays.")
+    args.field("step_size", &StepDecayOptions::step_size,
+               "The number of steps or epochs between two decays of the learning rate.")
         .required()
         .min(1);
-    args.field("gamma", &StepDecayOptions::gamma, "The factor of each decay.").above(0);
+    args.field("gamma", &StepDecayOptions::gamma,
+               "The learning rate is multiplied by this at each decay.")
+        .above(0);
     Timed::describe(args);
   }
 };
@@ -65,9 +70,11 @@ struct CosineOptions : Timed {
 
   static void describe(trainer::Args<CosineOptions>& args) {
     args.field("length", &CosineOptions::length,
-               "Units until the lowest rate; false is the whole run.")
+               "The number of steps or epochs until the lowest learning rate, or false for the "
+               "whole run.")
         .min(1);
-    args.field("min_factor", &CosineOptions::min_factor, "The lowest rate, as a factor.")
+    args.field("min_factor", &CosineOptions::min_factor,
+               "The lowest learning rate, as a share of the optimizer's.")
         .min(0)
         .max(1);
     Timed::describe(args);
@@ -97,11 +104,17 @@ struct WarmRestartsOptions : Timed {
 
   static void describe(trainer::Args<WarmRestartsOptions>& args) {
     using O = WarmRestartsOptions;
-    args.field("period", &O::period, "Units in the first cycle.").required().min(1);
-    args.field("multiplier", &O::multiplier, "Each cycle is this many times the last.")
+    args.field("period", &O::period, "The number of steps or epochs in the first cycle.")
+        .required()
+        .min(1);
+    args.field("multiplier", &O::multiplier,
+               "Each cycle is this many times as long as the one before it.")
         .min(1)
         .max(1000);
-    args.field("min_factor", &O::min_factor, "The lowest rate, as a factor.").min(0).max(1);
+    args.field("min_factor", &O::min_factor,
+               "The lowest learning rate, as a share of the optimizer's.")
+        .min(0)
+        .max(1);
     Timed::describe(args);
   }
 };
@@ -130,11 +143,16 @@ struct WarmupOptions {
 
   static void describe(trainer::Args<WarmupOptions>& args) {
     using O = WarmupOptions;
-    args.field("steps", &O::steps, "Steps until the full rate.").required().min(0);
-    args.field("start_factor", &O::start_factor, "The first step's rate, as a factor.")
+    args.field("steps", &O::steps,
+               "The number of steps until the learning rate reaches the optimizer's.")
+        .required()
+        .min(0);
+    args.field("start_factor", &O::start_factor,
+               "The first step's learning rate, as a share of the optimizer's.")
         .min(0)
         .max(1);
-    args.field("then", &O::then, "The schedule afterwards, which counts from there.");
+    args.field("then", &O::then,
+               "The schedule that follows the warm-up. It counts from the warm-up's end.");
   }
 };
 

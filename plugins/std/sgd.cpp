@@ -11,10 +11,11 @@ struct SgdOptions : RateOptions {
   bool nesterov = false;
 
   static void describe(trainer::Args<SgdOptions>& args) {
-    args.field("momentum", &SgdOptions::momentum, "How much of the last update carries on.")
+    args.field("momentum", &SgdOptions::momentum,
+               "The share of the last update that is added to the next one.")
         .min(0)
         .below(1);
-    args.field("nesterov", &SgdOptions::nesterov, "Look ahead along the momentum.");
+    args.field("nesterov", &SgdOptions::nesterov, "Use Nesterov momentum.");
     RateOptions::describe(args);
   }
 };

@@ -18,10 +18,10 @@ struct SparsityOptions {
 
   static void describe(trainer::Args<SparsityOptions>& args) {
     using O = SparsityOptions;
-    args.field("exclude", &O::exclude, "Patterns of weights' names that stay dense.");
+    args.field("exclude", &O::exclude, "Patterns of the names of weights that are not pruned.");
     args.field("transposed", &O::transposed,
-               "Patterns of further weights, stored as [inputs, outputs].");
-    args.field("model", &O::model, "Which model, if there are several.");
+               "Patterns of further weights to prune, which are stored as [inputs, outputs].");
+    args.field("model", &O::model, "The name of the model to prune, if the config has several.");
   }
 };
 

@@ -33,24 +33,38 @@ struct GptOptions {
 
   static void describe(trainer::Args<GptOptions>& args) {
     using O = GptOptions;
-    args.field("vocab_size", &O::vocab_size, "Tokens that it knows.").min(1);
-    args.field("context", &O::context, "The longest sequence.").min(2);
-    args.field("layers", &O::layers, "Blocks of attention and MLP.").min(1);
-    args.field("width", &O::width, "Of a token's vector.").min(1);
-    args.field("heads", &O::heads, "Of attention.").min(1);
-    args.field("kv_heads", &O::kv_heads, "Fewer than heads gives grouped-query attention.").min(1);
-    args.field("hidden", &O::hidden, "Of the MLP; by default 4 widths, or 8/3 with SwiGLU.").min(1);
-    args.field("positions", &O::positions, "GPT-2's table, or rotations.")
+    args.field("vocab_size", &O::vocab_size, "The number of tokens in the vocabulary.").min(1);
+    args.field("context", &O::context, "The length of the longest sequence, in tokens.").min(2);
+    args.field("layers", &O::layers, "The number of transformer blocks.").min(1);
+    args.field("width", &O::width, "The size of a token's embedding.").min(1);
+    args.field("heads", &O::heads, "The number of attention heads.").min(1);
+    args.field("kv_heads", &O::kv_heads,
+               "The number of key and value heads. Fewer than heads gives grouped-query attention.")
+        .min(1);
+    args.field("hidden", &O::hidden,
+               "The hidden size of each block's MLP. By default it is 4 times width, or 8/3 times "
+               "with SwiGLU.")
+        .min(1);
+    args.field("positions", &O::positions,
+               "How positions are encoded: by a learnt table as in GPT-2, or by rotary embeddings.")
         .choices({"learned", "rope"});
-    args.field("norm", &O::norm, "LayerNorm or RMSNorm.").choices({"layer", "rms"});
-    args.field("mlp", &O::mlp, "Its activation.").choices({"gelu", "swiglu"});
-    args.field("bias", &O::bias, "In the linear layers and LayerNorm.");
-    args.field("tie_embeddings", &O::tie_embeddings, "The output layer is the embedding.");
-    args.field("dropout", &O::dropout, "On embeddings, attention and each block's results.")
+    args.field("norm", &O::norm, "Whether the blocks use LayerNorm or RMSNorm.")
+        .choices({"layer", "rms"});
+    args.field("mlp", &O::mlp, "The activation in each block's MLP.").choices({"gelu", "swiglu"});
+    args.field("bias", &O::bias, "Whether the linear layers and LayerNorm have biases.");
+    args.field("tie_embeddings", &O::tie_embeddings,
+               "Whether the output layer shares its weights with the token embedding.");
+    args.field(
+            "dropout", &O::dropout,
+            "The dropout probability on the embeddings, on attention and on each block's results.")
         .min(0)
         .below(1);
-    args.field("rope_base", &O::rope_base, "The longest wavelength of the rotations.").above(1);
-    args.field("norm_epsilon", &O::norm_epsilon, "Under the norms' root.").above(0);
+    args.field("rope_base", &O::rope_base,
+               "The base of the rotary embeddings' frequencies, often called theta.")
+        .above(1);
+    args.field("norm_epsilon", &O::norm_epsilon,
+               "Epsilon added to the variance in LayerNorm and RMSNorm.")
+        .above(0);
   }
 };
 

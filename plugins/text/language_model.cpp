@@ -22,10 +22,15 @@ struct LanguageModelOptions {
 
   static void describe(trainer::Args<LanguageModelOptions>& args) {
     using O = LanguageModelOptions;
-    args.field("new_tokens", &O::new_tokens, "How many --predict adds to a prompt.").min(1);
-    args.field("temperature", &O::temperature, "Of its draws; 0 takes the likeliest token.").min(0);
-    args.field("top_k", &O::top_k, "It draws among this many likeliest tokens.").min(1);
-    args.section("tokenizer", &O::tokenizer, "How text becomes tokens.");
+    args.field("new_tokens", &O::new_tokens,
+               "The number of tokens that --predict adds to a prompt.")
+        .min(1);
+    args.field("temperature", &O::temperature,
+               "The sampling temperature of --predict. With 0, it takes the likeliest token.")
+        .min(0);
+    args.field("top_k", &O::top_k, "--predict samples from only this many likeliest tokens.")
+        .min(1);
+    args.section("tokenizer", &O::tokenizer, "How text is turned into tokens.");
   }
 };
 

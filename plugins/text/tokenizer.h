@@ -19,7 +19,7 @@ struct TokenizerOptions {
 
   static void describe(trainer::Args<TokenizerOptions>& args) {
     args.field("model", &TokenizerOptions::model,
-               "A SentencePiece model; without one, tokens are bytes.")
+               "The file of a SentencePiece model. Without one, each byte is a token.")
         .existing();
   }
 };

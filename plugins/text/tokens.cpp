@@ -19,13 +19,13 @@ struct TokensOptions {
   static void describe(trainer::Args<TokensOptions>& args) {
     using O = TokensOptions;
     args.field("files", &O::files,
-               "Text, .bin files of uint16 tokens, or folders. The demo's: "
+               "Text files, .bin files of uint16 tokens, or folders of them. For the demo's, run "
                "tools/get-data text-demo, or trainer --get-data text-demo")
         .required()
         .existing();
-    args.field("context", &O::context, "Tokens in a sample.").min(1).max(1e8);
-    args.field("cache_dir", &O::cache_dir, "Where tokenised text is kept.");
-    args.section("tokenizer", &O::tokenizer, "How text becomes tokens.");
+    args.field("context", &O::context, "The number of tokens in a sample.").min(1).max(1e8);
+    args.field("cache_dir", &O::cache_dir, "The folder in which tokenised text is kept.");
+    args.section("tokenizer", &O::tokenizer, "How text is turned into tokens.");
   }
 };
 

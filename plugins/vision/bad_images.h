@@ -19,7 +19,8 @@ class BadImages {
 
   template <class Options>
   static void describe(trainer::Args<Options>& args) {
-    args.field("on_bad_image", &Options::on_bad_image, "What an unreadable image leads to.")
+    args.field("on_bad_image", &Options::on_bad_image,
+               "Whether an unreadable image is left out with a warning, or stops the run.")
         .choices({"skip", "stop"});
   }
 

@@ -18,7 +18,8 @@ struct CifarOptions : Transform {
   std::vector<fs::path> files;
 
   static void describe(trainer::Args<CifarOptions>& args) {
-    args.field("files", &CifarOptions::files, "Such as data_batch_1.bin, of the binary version.")
+    args.field("files", &CifarOptions::files,
+               "Files of CIFAR-10's binary version, such as data_batch_1.bin.")
         .required()
         .existing();
     Transform::describe(args);

@@ -17,12 +17,21 @@ struct CnnOptions {
 
   static void describe(trainer::Args<CnnOptions>& args) {
     using O = CnnOptions;
-    args.field("input_shape", &O::input_shape, "Channels, height and width.").size(3).min(1);
-    args.field("channels", &O::channels, "Channels of each block, which halves the image.").min(1);
-    args.field("convolutions", &O::convolutions, "Convolutions in each block.").min(1);
-    args.field("hidden", &O::hidden, "Units in the classifier's hidden layer.").min(1);
-    args.field("num_classes", &O::num_classes, "Outputs.").min(1);
-    args.field("dropout", &O::dropout, "Before the last layer.").min(0).below(1);
+    args.field("input_shape", &O::input_shape, "The channels, height and width of an input image.")
+        .size(3)
+        .min(1);
+    args.field(
+            "channels", &O::channels,
+            "The number of channels in each block. Each block halves the image's height and width.")
+        .min(1);
+    args.field("convolutions", &O::convolutions, "The number of convolutions in each block.")
+        .min(1);
+    args.field("hidden", &O::hidden, "The number of units in the classifier's hidden layer.")
+        .min(1);
+    args.field("num_classes", &O::num_classes, "The number of classes.").min(1);
+    args.field("dropout", &O::dropout, "The dropout probability before the last layer.")
+        .min(0)
+        .below(1);
   }
 };
 

@@ -17,10 +17,13 @@ struct DcganOptions {
 
   template <class Options>
   static void describe(trainer::Args<Options>& args) {
-    args.field("size", &DcganOptions::size, "An image's side.").min(8).max(4096);
-    args.field("channels", &DcganOptions::channels, "Of an image.").min(1);
+    args.field("size", &DcganOptions::size, "The height and width of an image, in pixels.")
+        .min(8)
+        .max(4096);
+    args.field("channels", &DcganOptions::channels, "The number of channels in an image.").min(1);
     args.field("width", &DcganOptions::width,
-               "Channels next to the image; they double with each halving.")
+               "The number of channels in the layer next to the image. Each layer further in has "
+               "twice as many.")
         .min(1);
   }
 
@@ -41,7 +44,9 @@ struct GeneratorOptions : DcganOptions {
   int64_t latent = 100;
 
   static void describe(trainer::Args<GeneratorOptions>& args) {
-    args.field("latent", &GeneratorOptions::latent, "Numbers in one noise vector.").min(1);
+    args.field("latent", &GeneratorOptions::latent,
+               "The length of the noise vector that the generator starts from.")
+        .min(1);
     DcganOptions::describe(args);
   }
 };
@@ -121,10 +126,10 @@ class Discriminator : public trainer::Model {
 }  // namespace
 
 void add_dcgan(trainer::Registry& registry) {
-  registry.add<Generator, GeneratorOptions>("Generator",
-                                            "DCGAN's, from noise to images from -1 to 1.");
+  registry.add<Generator, GeneratorOptions>(
+      "Generator", "DCGAN's generator, which turns noise into images with values from -1 to 1.");
   registry.add<Discriminator, DcganOptions>(
-      "Discriminator", "DCGAN's, from an image to the logit of its being real.");
+      "Discriminator", "DCGAN's discriminator, which gives the logit of an image being real.");
 }
 
 }  // namespace vision

@@ -16,12 +16,15 @@ struct GanOptions {
   int64_t grid_steps = 100;
 
   static void describe(trainer::Args<GanOptions>& args) {
-    args.field("latent", &GanOptions::latent, "Numbers in one noise vector.").min(1);
+    args.field("latent", &GanOptions::latent,
+               "The length of the noise vector that the generator starts from.")
+        .min(1);
     args.field("grid_images", &GanOptions::grid_images,
-               "In TensorBoard's grid, always from the same noise.")
+               "The number of generated images in TensorBoard's grid. They always come from the "
+               "same noise.")
         .min(1);
     args.field("grid_steps", &GanOptions::grid_steps,
-               "Steps between grids; the last step has one too.")
+               "The number of steps between two grids of images. The last step logs one too.")
         .min(1);
   }
 };

@@ -23,18 +23,25 @@ struct IdxOptions {
   static void describe(trainer::Args<IdxOptions>& args) {
     using O = IdxOptions;
     args.field("images", &O::images,
-               "Images, [N, H, W] or [N, H, W, C]. For Fashion-MNIST: "
+               "The IDX file of images, [N, H, W] or [N, H, W, C]. For Fashion-MNIST, run "
                "tools/get-data fashion-mnist, or trainer --get-data fashion-mnist")
         .required()
         .existing();
-    args.field("labels", &O::labels, "Class numbers, [N].").existing();
-    args.field("limit", &O::limit, "Use only this many images, from the start.").min(1);
-    args.field("mean", &O::mean, "Subtracted from values of 0 to 1: one, or one a channel.");
-    args.field("std", &O::std, "Then divides them: one, or one a channel.").above(0);
-    args.field("crop_padding", &O::crop_padding, "Pad with black by this much, and crop at random.")
+    args.field("labels", &O::labels, "The IDX file of class numbers, [N].").existing();
+    args.field("limit", &O::limit, "Use only this many images, from the start of the file.").min(1);
+    args.field("mean", &O::mean,
+               "Subtracted from the pixels, which go from 0 to 1. Give one value, or one for each "
+               "channel.");
+    args.field("std", &O::std,
+               "The pixels are divided by this once the mean is subtracted. Give one value, or one "
+               "for each channel.")
+        .above(0);
+    args.field(
+            "crop_padding", &O::crop_padding,
+            "Pad each side with this many black pixels, and crop back to size at a random place.")
         .min(0)
         .max(4096);
-    args.field("flip", &O::flip, "Mirror half of the images, left to right.");
+    args.field("flip", &O::flip, "Mirror a random half of the images, left to right.");
   }
 };
 

@@ -21,11 +21,14 @@ struct ImageFolderOptions : Transform {
 
   static void describe(trainer::Args<ImageFolderOptions>& args) {
     using O = ImageFolderOptions;
-    args.field("root", &O::root, "Has a folder for each class, or just images.")
+    args.field("root", &O::root,
+               "The folder that holds a subfolder of images for each class, or images without "
+               "classes.")
         .required()
         .existing();
     args.field("classes", &O::classes,
-               "The folders, in the order of their numbers; by default all, sorted.");
+               "The names of the class folders, in the order of their numbers. By default it is "
+               "all, sorted.");
     BadImages::describe(args);
     Transform::describe(args);
   }

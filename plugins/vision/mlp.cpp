@@ -15,10 +15,12 @@ struct MlpOptions {
 
   static void describe(trainer::Args<MlpOptions>& args) {
     using O = MlpOptions;
-    args.field("in_features", &O::in_features, "Values in a flattened input.").min(1);
-    args.field("hidden", &O::hidden, "Units in each hidden layer.").min(1);
-    args.field("num_classes", &O::num_classes, "Outputs.").min(1);
-    args.field("dropout", &O::dropout, "After each hidden layer.").min(0).below(1);
+    args.field("in_features", &O::in_features, "The number of values in a flattened input.").min(1);
+    args.field("hidden", &O::hidden, "The number of units in each hidden layer.").min(1);
+    args.field("num_classes", &O::num_classes, "The number of classes.").min(1);
+    args.field("dropout", &O::dropout, "The dropout probability after each hidden layer.")
+        .min(0)
+        .below(1);
   }
 };
 

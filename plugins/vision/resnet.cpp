@@ -20,13 +20,17 @@ struct ResNetOptions {
 
   static void describe(trainer::Args<ResNetOptions>& args) {
     using O = ResNetOptions;
-    args.field("depth", &O::depth, "18, 34, 50, 101 or 152.");
-    args.field("num_classes", &O::num_classes, "Outputs.").min(1);
-    args.field("in_channels", &O::in_channels, "Of an image.").min(1);
-    args.field("width", &O::width, "Channels in the first stage.").min(1);
-    args.field("stem", &O::stem, "The small one, 3 x 3 without pooling, keeps an image's size.")
+    args.field("depth", &O::depth, "The number of layers: 18, 34, 50, 101 or 152.");
+    args.field("num_classes", &O::num_classes, "The number of classes.").min(1);
+    args.field("in_channels", &O::in_channels, "The number of channels in an image.").min(1);
+    args.field("width", &O::width, "The number of channels in the first stage.").min(1);
+    args.field("stem", &O::stem,
+               "The first layers. The small stem is a 3 x 3 convolution without pooling, for small "
+               "images.")
         .choices({"imagenet", "small"});
-    args.field("zero_init_residual", &O::zero_init_residual, "Each block starts as the identity.");
+    args.field(
+        "zero_init_residual", &O::zero_init_residual,
+        "Start each residual block as the identity, by zeroing its last BatchNorm's weight.");
   }
 };
 

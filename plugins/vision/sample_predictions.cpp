@@ -15,7 +15,9 @@ constexpr int64_t kCaptionHeight = 7;
 struct SamplePredictionOptions {
   int64_t count = 16;
   static void describe(trainer::Args<SamplePredictionOptions>& args) {
-    args.field("count", &SamplePredictionOptions::count, "Images, from the first batch.").min(1);
+    args.field("count", &SamplePredictionOptions::count,
+               "The number of images to show. They come from the first validation batch.")
+        .min(1);
   }
 };
 

@@ -19,9 +19,17 @@ struct Normalization {
   template <class Options>
   static void describe(trainer::Args<Options>& args) {
     using O = Normalization;
-    args.field("channels", &O::channels, "1 for grey or depth, 3 for colour.").min(1).max(3);
-    args.field("mean", &O::mean, "Subtracted from values of 0 to 1: one, or one a channel.");
-    args.field("std", &O::std, "Then divides them: one, or one a channel.").above(0);
+    args.field("channels", &O::channels,
+               "The number of channels that the model gets: 1 for grey or depth, or 3 for colour.")
+        .min(1)
+        .max(3);
+    args.field("mean", &O::mean,
+               "Subtracted from the pixels, which go from 0 to 1. Give one value, or one for each "
+               "channel.");
+    args.field("std", &O::std,
+               "The pixels are divided by this once the mean is subtracted. Give one value, or one "
+               "for each channel.")
+        .above(0);
   }
 
   /// Throws if the three do not go together.
@@ -42,21 +50,28 @@ struct Transform : Normalization {
   template <class Options>
   static void describe(trainer::Args<Options>& args) {
     using O = Transform;
-    args.field("size", &O::size, "The side of the square that the model gets.").min(1).max(16384);
+    args.field("size", &O::size,
+               "The height and width of the square image that the model gets, in pixels.")
+        .min(1)
+        .max(16384);
     args.field("resize", &O::resize,
-               "The shorter side before the centre is cut out; by default, size.")
+               "Resize the shorter side to this many pixels before the centre is cut out. By "
+               "default it is size.")
         .min(1)
         .max(16384);
     args.field("min_crop_area", &O::min_crop_area,
-               "Crop at random, down to this share of the image, and resize; usually 0.08.")
+               "Crop a random part with at least this share of the image's area, and resize it. "
+               "0.08 is usual.")
         .above(0)
         .max(1);
-    args.field("crop_padding", &O::crop_padding, "Pad with black by this much, and crop at random.")
+    args.field(
+            "crop_padding", &O::crop_padding,
+            "Pad each side with this many black pixels, and crop back to size at a random place.")
         .min(0)
         .max(4096);
-    args.field("flip", &O::flip, "Mirror half of the images, left to right.");
+    args.field("flip", &O::flip, "Mirror a random half of the images, left to right.");
     args.field("color_jitter", &O::color_jitter,
-               "How far brightness, contrast and saturation vary.")
+               "Vary brightness, contrast and saturation at random, by up to this share.")
         .min(0)
         .max(1);
     Normalization::describe(args);

@@ -1,7 +1,7 @@
 #include "core/config/load.h"
 
+#include "core/config/expand_path.h"
 #include "core/config/parse.h"
-#include "core/config/paths.h"
 #include "tests/support/sandbox.h"
 
 namespace trainer::test {

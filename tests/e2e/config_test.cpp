@@ -1,4 +1,5 @@
 #include "tests/support/end_to_end.h"
+#include "tools/trainer/options.h"
 
 namespace trainer::test {
 namespace {
@@ -233,6 +234,63 @@ TEST_F(CommandLine, RefusesMistakesWithStatus2) {
   EXPECT_THAT(failure(2, "", {}), has("it is empty"));
   EXPECT_THAT(trainer({"base.toml"}).err, has("goes after -C"));
   EXPECT_EQ(trainer({}).status, 2);
+}
+
+using Remedy = EndToEnd;
+
+TEST_F(Remedy, ForACommaSuitsWhatTheKeyTakes) {
+  const std::string one = failure(2, "one", set({"optimizer.lr=0.1,0.01"}));
+  EXPECT_THAT(one, AllOf(has("write one number"), Not(has("brackets"))));
+  train("one", set({"optimizer.lr=0.1"}));
+  EXPECT_THAT(failure(2, "list", set({"train_dataset.args.nan_at=30,31"})), has("needs brackets"));
+  train("list", set({"train_dataset.args.nan_at=[30,31]"}));
+  EXPECT_THAT(failure(2, "inner", set({"train_dataset.args.nan_at=['30,31']"})),
+              Not(has("brackets")));
+}
+
+TEST_F(Remedy, ForAStoppedRunLeavesOutItsFirstWeights) {
+  train("first");
+  const Outcome stopped =
+      attempt("run", Words{"-P", "first"} + fault("step = 1, action = 'sigterm'"));
+  EXPECT_THAT(stopped.out, has("with -R and without -P"));
+  EXPECT_THAT(failure(2, "run", {"-P", "first"}), has("with -R and without -P"));
+  train("run", {"-R"});
+}
+
+using QuickStart = EndToEnd;
+
+TEST_F(QuickStart, FetchesOnlyTheDemoDataThatTheConfigNames) {
+  const auto with_folder = [](const std::string& name) {
+    return trainer(Words{"--quick-start", "-C", "base.toml", "--dry-run"} +
+                       set({"train_dataset.args.folder=${TRAINER_DATA:-~/data}/" + name + "/a"}),
+                   {"TRAINER_DATA=" + fs::absolute("data").string()});
+  };
+  EXPECT_EQ(with_folder("my own").status, 0);
+  fs::create_directories("data/fashion-mnist");
+  EXPECT_EQ(with_folder("fashion-mnist").status, 0);
+  EXPECT_TRUE(fs::is_empty("data/fashion-mnist"));
+  // With a folder in the way of its lock, the script fails before it downloads anything.
+  fs::create_directories("data/.text-demo.lock");
+  const Outcome refused = with_folder("text-demo");
+  EXPECT_NE(refused.status, 0);
+  EXPECT_THAT(refused.err, has(".text-demo.lock"));
+}
+
+TEST_F(QuickStart, WithoutAConfigTakesTheDemoAndAFolderThatIsFree) {
+  const auto options_for = [](std::vector<const char*> words) {
+    words.insert(words.begin(), {"trainer", "--quick-start"});
+    return cli::parse_options(static_cast<int>(words.size()), words.data());
+  };
+  EXPECT_THAT(options_for({}).configuration, has("fashion_mnist.toml"));
+  EXPECT_EQ(options_for({}).placement.world_size, 2);
+  EXPECT_EQ(options_for({"-W", "1"}).placement.world_size, 1);
+  write("runs/fashion_mnist/config.toml", "");
+  write("runs/fashion_mnist-2/config.toml", "");
+  EXPECT_EQ(options_for({}).output, "runs/fashion_mnist-3");
+  EXPECT_EQ(options_for({"-R"}).output, "runs/fashion_mnist-2");
+  EXPECT_EQ(options_for({"-V"}).output, "");
+  EXPECT_EQ(options_for({"--list-plugins"}).configuration, "");
+  EXPECT_THAT(trainer({"--dry-run"}).err, has("needs a config", "-C hello"));
 }
 
 }  // namespace

@@ -195,6 +195,20 @@ TEST_F(Loop, ConvolutionsRunChannelsLastWithTheSameResult) {
   EXPECT_EQ(largest_difference(weights("plain"), weights("view")), 0);
 }
 
+TEST_F(Loop, TheUsualLayoutOutlastsARestartAndLeavesNoProfilerRunning) {
+  const Words viewing = Words{"-W", "2"} + set({"model={ path = 'probe.Conv', args.view = true }",
+                                                "trainer.train.epochs=2"});
+  train("plain", viewing + set({"meta.channels_last=false"}));
+  const std::string err =
+      train("run", viewing + Words{"--max-restarts", "1"} +
+                       fault("step = 5, action = 'kill', once = true") +
+                       set({"callbacks.trace={ path = 'std.Profiler', args.first_step = 1 }"}))
+          .err;
+  EXPECT_THAT(err, has("cannot take channels-last", "restart 1 of 1"));
+  EXPECT_EQ(err.find("cannot take channels-last"), err.rfind("cannot take channels-last"));
+  EXPECT_EQ(largest_difference(weights("plain"), weights("run")), 0);
+}
+
 TEST_F(Loop, AFaultInValidationDoesNotCostTheTrainingBeforeIt) {
   const Words flags = Words{"-W", "2"} + set({"trainer.train.epochs=2"});
   train("unbroken", flags);

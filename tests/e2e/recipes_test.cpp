@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "core/config/paths.h"
+#include "core/config/expand_path.h"
 #include "tests/support/end_to_end.h"
 
 namespace trainer::test {

@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "core/base/text.h"
-#include "core/config/paths.h"
+#include "core/config/expand_path.h"
 #include "tests/support/end_to_end.h"
 
 namespace trainer::test {
@@ -94,7 +94,7 @@ class Bench : public WithPython {
   fs::path images_ = core::expand_path("${TRAINER_DATA:-~/.cache/trainer}/fashion-mnist");
 };
 
-TEST_F(Bench, EveryModelHasItsTwinsLosses) {
+TEST_F(Bench, EveryModelHasItsBaselinesLosses) {
   const Outcome outcome = bench(
       {"--json", "--workloads", "cnn", "gpt", "fullsubnet", "--contenders", "trainer", "eager"});
   ASSERT_EQ(outcome.status, 0) << outcome;
@@ -105,7 +105,7 @@ TEST_F(Bench, EveryModelHasItsTwinsLosses) {
   }
 }
 
-TEST_F(Bench, EveryKindOfTwinTakesTheSameStepsOnTwoRanks) {
+TEST_F(Bench, EveryKindOfBaselineTakesTheSameStepsOnTwoRanks) {
   const Outcome outcome = bench({"--workloads", "mlp-2-ranks", "--chart", "chart.svg",
                                  "--contenders", "trainer", "stock", "lightning", "eager"});
   ASSERT_EQ(outcome.status, 0) << outcome;

@@ -14,12 +14,12 @@ endfunction()
 add_sanitized(fuzz_parsers fuzzer,address,undefined
   tests/sanitize/fuzz_parsers.cpp core/base/json.cpp core/base/text.cpp core/checkpoint/manifest.cpp
   plugins/runtime/torch_files/pickle.cpp core/checkpoint/safetensors.cpp plugins/runtime/torch_files/state_dicts.cpp
-  core/checkpoint/tensors.cpp plugins/runtime/torch_files/torch_file.cpp core/config/parse.cpp
+  core/checkpoint/tensor_copies.cpp plugins/runtime/torch_files/torch_file.cpp core/config/parse.cpp
   core/config/value.cpp core/plugin/elf.cpp core/plugin/stamp.cpp core/plugin/version.cpp
   plugins/vision/exif.cpp plugins/vision/idx_file.cpp)
 target_link_libraries(fuzz_parsers PRIVATE Crc32c::crc32c tomlplusplus::tomlplusplus ZLIB::ZLIB)
 
 add_sanitized(loader_races thread
-  tests/data/loader_test.cpp core/base/guard.cpp core/data/collate.cpp
+  tests/data/loader_test.cpp core/base/error_context.cpp core/data/collate.cpp
   core/data/loader.cpp core/data/sampler.cpp core/dist/threads.cpp)
 target_link_libraries(loader_races PRIVATE $<LINK_ONLY:test_support> GTest::gmock_main)

@@ -57,6 +57,9 @@ class ManualPage : public EndToEnd, public ::testing::WithParamInterface<fs::pat
 /// Shell blocks run in order. Any other code names its file in its first line, and a shell block
 /// after it must use that file.
 TEST_P(ManualPage, WorksAsWritten) {
+  if (GetParam().stem() == "debugging" && script("command -v gdb").status != 0) {
+    GTEST_SKIP() << "gdb is not installed";
+  }
   int scripts = 0;
   bool has_unused_file = false;
   for (const auto& [language, text] : blocks_of(GetParam())) {

@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "core/config/paths.h"
+#include "core/config/expand_path.h"
 
 namespace trainer::test {
 namespace {

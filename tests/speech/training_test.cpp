@@ -1,4 +1,4 @@
-#include "core/config/paths.h"
+#include "core/config/expand_path.h"
 #include "tests/speech/fixture.h"
 
 namespace trainer::test {

@@ -2,7 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/checkpoint/weights.h"
-#include "core/config/paths.h"
+#include "core/config/expand_path.h"
 #include "core/log/media_log.h"
 #include "plugins/runtime/tensorboard/media.h"
 

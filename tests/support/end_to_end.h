@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/base/json.h"
-#include "core/checkpoint/tensors.h"
+#include "core/checkpoint/tensor_copies.h"
 #include "tests/support/process.h"
 #include "tests/support/sandbox.h"
 

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "core/config/paths.h"
+#include "core/config/expand_path.h"
 #include "tests/support/end_to_end.h"
 
 namespace trainer::test {

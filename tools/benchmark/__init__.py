@@ -1,1 +1,1 @@
-"""What tools/bench runs: trainer, side by side with twins of each workload in Python."""
+"""What tools/bench runs: trainer, side by side with baselines of each workload in Python."""

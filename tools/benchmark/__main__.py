@@ -1,4 +1,4 @@
-"""Runs each workload as trainer and as its Python twins, in turn, and compares them."""
+"""Runs each workload as trainer and as its PyTorch baselines, in turn, and compares them."""
 
 import argparse
 import json

@@ -18,8 +18,13 @@ from tensorboard.compat.proto.event_pb2 import Event
 
 from benchmark.workloads import WORKLOADS
 
-TWIN_MODULES = {"stock": "stock", "lightning": "lightning", "eager": "tuned", "compiled": "tuned"}
-CONTENDERS = ["trainer", *TWIN_MODULES]
+BASELINE_MODULES = {
+    "stock": "stock",
+    "lightning": "lightning",
+    "eager": "tuned",
+    "compiled": "tuned",
+}
+CONTENDERS = ["trainer", *BASELINE_MODULES]
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class Bench:
         if run.contender != "trainer":
             torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
             launcher = [*torchrun, f"--nproc-per-node={workload.ranks}"] * (workload.ranks > 1)
-            module = f"benchmark.twins.{TWIN_MODULES[run.contender]}"
+            module = f"benchmark.baselines.{BASELINE_MODULES[run.contender]}"
             return [sys.executable, *launcher, "-m", module, json.dumps(asdict(run))]
         settings = [
             f"meta.device={run.device}",
@@ -91,7 +96,7 @@ class Bench:
         return output, usage.ru_maxrss * 1024
 
     def python(self, module: str, *arguments: str) -> str:
-        return self.execute([sys.executable, "-m", f"benchmark.twins.{module}", *arguments])[0]
+        return self.execute([sys.executable, "-m", f"benchmark.baselines.{module}", *arguments])[0]
 
     def measure(self, run: Run) -> Measurement:
         output = self.folder / "run"
@@ -106,7 +111,9 @@ class Bench:
             if seen != samples * run.windows:
                 sys.exit("error: --set must leave the batch size and the number of steps alone")
         readings = (
-            trainer_readings(output, run) if run.contender == "trainer" else twin_readings(output)
+            trainer_readings(output, run)
+            if run.contender == "trainer"
+            else baseline_readings(output)
         )
         if len(readings) != run.windows:
             sys.exit(f"error: {run} left {len(readings)} readings")
@@ -119,7 +126,7 @@ class Bench:
         )
 
 
-def twin_readings(folder: Path) -> list[tuple[float, float]]:
+def baseline_readings(folder: Path) -> list[tuple[float, float]]:
     lines = map(json.loads, (folder / "readings.jsonl").read_text().splitlines())
     return [(line["time"], line["loss"]) for line in lines]
 

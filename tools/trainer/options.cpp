@@ -5,7 +5,7 @@
 
 #include "core/base/install.h"
 #include "core/base/text.h"
-#include "core/config/paths.h"
+#include "core/config/expand_path.h"
 #include "tools/trainer/launch/backend_choice.h"
 
 namespace trainer::cli {
@@ -220,36 +220,37 @@ Options parse_options(int argc, const char* const* argv) {
 }
 
 std::string help_text() {
-  return R"(trainer: trains the components that a TOML config names, from plugins
-  trainer -C hello -W 2                         a bundled recipe, on two ranks
-  trainer -C my.toml -R --set trainer.train.epochs=10     resume, and go further
+  return R"(trainer trains the model that a TOML config names, loading it from a plugin.
+  trainer -C hello -W 2                    train a bundled recipe on 2 processes
   trainer --new-plugin acme && acme/build.sh && trainer -C acme/train.toml
 
 training
-  -C, --configuration FILE  a config, or the name of a bundled recipe
-  --set KEY=VALUE           override a key, with a TOML value or a bare string
-  -o, --output-dir DIR      the run folder (default: runs/<the config's name>)
-  -R, --resume              go on; --max-restarts N does so after a failure
-  -P, --preloaded-model-path FILE   first weights; --no-strict loads what fits
-  -W, --world-size N        ranks in all; --devices 2,3 or --gpu 2 chooses GPUs
-  -d, --distributed-backend shm|gloo|nccl|mpi   (default: the fastest possible)
-  --node-rank N --ranks-per-node 2,1 --dist-url tcp://HOST:PORT  across machines
-  --plugin-path DIR         look for plugins here first
-  -v, --verbose             all ranks' messages, and backtraces
-with a config, in place of training
-  -V, --only-validation     score the validation set
-  --predict INPUT -o DIR    run the weights of -P on a file or a folder
-  --dry-run                 check all, try one batch, keep nothing
-  --print-config [--json]   the merged config
-plugins
-  --list-plugins [--json]   all components; --describe PATH: one's arguments
-  --new-plugin NAME [-o DIR] [--kind KIND]   write a project, by default a model
-  --build-plugin DIR [-- CMAKE ARGS]         what its build.sh runs
-  --check-plugin FILE -C CONFIG              find its faults before sharing it
-others
-  --export CHECKPOINT -o FILE   weights for Python, as .safetensors or .pt
-  --get-data NAME           fetch fashion-mnist, speech-demo or text-demo
-  --schema, --version       a JSON Schema for TOML editors; this build's facts
+  -C, --configuration FILE  the config, or the name of a bundled recipe
+  --set KEY=VALUE           override a key, as in --set trainer.train.epochs=10
+  -o, --output-dir DIR      the run's folder; by default runs/<config's name>
+  -R, --resume              continue the run from its latest checkpoint
+  --max-restarts N          resume up to N times after a crash or a hang
+  -P, --preloaded-model-path PATH  first weights; --no-strict: skip mismatches
+  -W, --world-size N        the number of ranks; --gpu 2,3 chooses their GPUs
+  -d, --distributed-backend shm|gloo|nccl|mpi    by default the fastest one
+  --node-rank N --ranks-per-node 2,1 --dist-url tcp://HOST:PORT  on a cluster
+  --plugin-path DIR         search this folder for plugins first
+  --no-fork                 run one rank in this process, to debug it with gdb
+  -v, --verbose             show debug messages, and backtraces with errors
+other things to do with a config
+  -V, --only-validation     score the weights on the validation set
+  --predict INPUT -o DIR    run inference on a file or a folder; needs -P
+  --dry-run                 check the config and try one batch; save nothing
+  --print-config [--json]   print the config, merged with those it inherits
+plugins and other commands
+  --list-plugins, --describe PATH  list all components, or one in detail
+  --new-plugin NAME [-o DIR] [--kind KIND]  write a project for a new plugin
+  --build-plugin DIR [-- CMAKE ARGS]        build such a project
+  --check-plugin FILE -C CONFIG             test a plugin before you share it
+  --export CHECKPOINT -o FILE    write weights for PyTorch: .safetensors or .pt
+  --get-data NAME           download fashion-mnist, speech-demo or text-demo
+  --quick-start             fetch demo data first; without -C, train the demo
+  --schema, --version       print a JSON Schema for configs, or the version
 )";
 }
 

@@ -9,6 +9,7 @@ namespace {
 
 // A signal handler can reach nothing but globals.
 RankStatus* current_status = nullptr;
+std::atomic<std::chrono::steady_clock::time_point> first_asked_at;
 thread_local const char* thread_activity = "";
 thread_local bool is_main_thread = false;
 
@@ -26,7 +27,11 @@ void on_request(int signal) {
 }
 
 void on_request_without_supervisor(int signal) {
-  const bool insists = signal == SIGINT && current_status->interrupts.stop != 0;
+  const auto now = std::chrono::steady_clock::now();
+  if (current_status->interrupts.stop == 0) {
+    first_asked_at = now;
+  }
+  const bool insists = signal == SIGINT && now - first_asked_at.load() > kSecondCtrlCAfter;
   if (insists || (signal != SIGUSR1 && !current_status->training)) {
     std::_Exit(kExitSignalBase + signal);
   }

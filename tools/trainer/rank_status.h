@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <string_view>
 
@@ -10,6 +11,9 @@
 #include "tools/trainer/common.h"
 
 namespace trainer::cli {
+
+/// A second Ctrl-C ends a run at once. The pause tells it from one signal that comes by two routes.
+constexpr std::chrono::milliseconds kSecondCtrlCAfter{300};
 
 /// What a rank shows the process that started it. It lies in shared memory, so it outlives a crash
 /// and can be read while the rank is stuck.
@@ -32,6 +36,8 @@ struct RankStatus final : RankMonitor {
   std::atomic<bool> training = false;
   Interrupts interrupts;
   std::atomic<int> gpu_count = 0;
+  /// The ranks have turned `meta.channels_last` off, and a restart must leave it off.
+  std::atomic<bool> dropped_channels_last = false;
   std::atomic<bool> finished = false;
   /// All ranks reached `error` together, so it belongs to none of them.
   std::atomic<bool> error_is_shared = false;

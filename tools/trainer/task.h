@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,8 @@ struct Task {
   RunFolder resume_from;
   fs::path predict_input;
   fs::path predict_output;
+  /// The inputs that are done, so that a second Session does not take them up again.
+  std::set<fs::path> predicted;
   /// The file of --check-plugin.
   fs::path checked_plugin;
   Placement placement;

@@ -21,7 +21,9 @@ struct DrawnHandOptions : Warp {
   int64_t samples = 4096;
 
   static void describe(trainer::Args<DrawnHandOptions>& args) {
-    args.field("samples", &DrawnHandOptions::samples, "In an epoch; each is drawn anew.").min(1);
+    args.field("samples", &DrawnHandOptions::samples,
+               "The number of images in an epoch. Each is drawn when it is read.")
+        .min(1);
     Warp::describe(args);
   }
 };

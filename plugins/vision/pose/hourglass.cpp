@@ -17,11 +17,17 @@ struct HourglassOptions {
 
   static void describe(trainer::Args<HourglassOptions>& args) {
     using O = HourglassOptions;
-    args.field("joints", &O::joints, "Keypoints of one figure.").min(1);
-    args.field("in_channels", &O::in_channels, "1 for depth, 3 for colour.").min(1);
-    args.field("stacks", &O::stacks, "Hourglasses, each of which refines the one before.").min(1);
-    args.field("width", &O::width, "Channels.").min(4);
-    args.field("depth", &O::depth, "Halvings inside an hourglass.").min(1).max(8);
+    args.field("joints", &O::joints, "The number of keypoints of one figure.").min(1);
+    args.field("in_channels", &O::in_channels,
+               "The number of channels in an image: 1 for depth, or 3 for colour.")
+        .min(1);
+    args.field("stacks", &O::stacks,
+               "The number of hourglasses. Each refines the result of the one before it.")
+        .min(1);
+    args.field("width", &O::width, "The number of channels inside an hourglass.").min(4);
+    args.field("depth", &O::depth, "The number of times that an hourglass halves the resolution.")
+        .min(1)
+        .max(8);
   }
 };
 

@@ -22,17 +22,21 @@ struct KeypointOptions : Warp {
 
   static void describe(trainer::Args<KeypointOptions>& args) {
     using O = KeypointOptions;
-    args.field("annotations", &O::annotations, "A JSON file in COCO's keypoint format.")
+    args.field("annotations", &O::annotations,
+               "The JSON file of annotations, in COCO's keypoint format.")
         .required()
         .existing();
-    args.field("images", &O::images, "The folder that its file names start from.")
+    args.field("images", &O::images,
+               "The folder to which the annotations' file names are relative.")
         .required()
         .existing();
-    args.field("depth_range", &O::depth_range,
-               "For depth images: the nearest and farthest raw values.")
+    args.field(
+            "depth_range", &O::depth_range,
+            "The raw values of the nearest and the farthest depth. Set this only for depth images.")
         .size(2);
-    args.field("count_occluded", &O::count_occluded,
-               "Count joints that are labelled but hidden (flag 1).");
+    args.field(
+        "count_occluded", &O::count_occluded,
+        "Also count the joints that are labelled but hidden, which have COCO's visibility 1.");
     BadImages::describe(args);
     Warp::describe(args);
   }

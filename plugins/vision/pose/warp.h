@@ -25,16 +25,23 @@ struct Warp : Normalization {
 
   template <class Options>
   static void describe(trainer::Args<Options>& args) {
-    args.field("size", &Warp::size, "The side of the square that the model gets.")
+    args.field("size", &Warp::size,
+               "The height and width of the square image that the model gets, in pixels.")
         .min(8)
         .max(16384);
-    args.field("margin", &Warp::margin, "The square's side, over the box's longer one.")
+    args.field("margin", &Warp::margin,
+               "The side of the square that is cut out, as a multiple of the bounding box's longer "
+               "side.")
         .above(0)
         .max(100);
-    args.field("rotation", &Warp::rotation, "Turn by up to this many degrees each way.")
+    args.field("rotation", &Warp::rotation,
+               "Rotate each image at random, by up to this many degrees each way.")
         .min(0)
         .max(180);
-    args.field("scale", &Warp::scale, "Grow or shrink by up to this share.").min(0).below(1);
+    args.field("scale", &Warp::scale,
+               "Enlarge or shrink each image at random, by up to this share.")
+        .min(0)
+        .below(1);
     Normalization::describe(args);
   }
 

@@ -8,8 +8,8 @@ struct Options {
   double noise = 0.3;
 
   static void describe(trainer::Args<Options>& args) {
-    args.field("size", &Options::size, "Samples in an epoch.").min(1);
-    args.field("noise", &Options::noise, "The deviation of each value.").min(0);
+    args.field("size", &Options::size, "The number of samples in the dataset.").min(1);
+    args.field("noise", &Options::noise, "The standard deviation of the noise.").min(0);
   }
 };
 

@@ -7,7 +7,8 @@ struct Options {
   double gamma = 2;
 
   static void describe(trainer::Args<Options>& args) {
-    args.field("gamma", &Options::gamma, "How much less an easy sample counts.").min(1);
+    args.field("gamma", &Options::gamma, "The larger this is, the less an easy sample counts.")
+        .min(1);
   }
 };
 
@@ -30,5 +31,5 @@ class Focal : public trainer::Loss {
 }  // namespace
 
 TRAINER_PLUGIN("my_module", "0.1.0", registry) {
-  registry.add<Focal, Options>("Focal", "Cross-entropy that dwells on hard samples.");
+  registry.add<Focal, Options>("Focal", "Cross-entropy that gives hard samples more weight.");
 }

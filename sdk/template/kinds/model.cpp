@@ -9,9 +9,9 @@ struct Options {
   int64_t classes = 10;
 
   static void describe(trainer::Args<Options>& args) {
-    args.field("inputs", &Options::inputs, "Values in one input.").min(1);
-    args.field("hidden", &Options::hidden, "Units in the hidden layer.").min(1);
-    args.field("classes", &Options::classes, "Outputs.").min(1);
+    args.field("inputs", &Options::inputs, "The number of values in one input.").min(1);
+    args.field("hidden", &Options::hidden, "The number of units in the hidden layer.").min(1);
+    args.field("classes", &Options::classes, "The number of classes.").min(1);
   }
 };
 

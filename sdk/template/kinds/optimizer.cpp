@@ -9,7 +9,9 @@ struct Options {
 
   static void describe(trainer::Args<Options>& args) {
     args.field("lr", &Options::lr, "The learning rate.").min(0);
-    args.field("momentum", &Options::momentum, "How much of the velocity stays.").min(0).below(1);
+    args.field("momentum", &Options::momentum, "The share of the last update that is kept.")
+        .min(0)
+        .below(1);
   }
 };
 

@@ -7,7 +7,8 @@ struct Options {
   double power = 1;
 
   static void describe(trainer::Args<Options>& args) {
-    args.field("power", &Options::power, "Above 1, the rate falls sooner.").above(0);
+    args.field("power", &Options::power, "The exponent. Above 1, the learning rate falls sooner.")
+        .above(0);
   }
 };
 

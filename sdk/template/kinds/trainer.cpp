@@ -7,7 +7,8 @@ struct Options {
   double noise = 0.1;
 
   static void describe(trainer::Args<Options>& args) {
-    args.field("noise", &Options::noise, "The deviation added to each training input.").min(0);
+    args.field("noise", &Options::noise, "The standard deviation of the noise on each input.")
+        .min(0);
   }
 };
 

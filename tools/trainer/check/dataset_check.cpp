@@ -7,7 +7,7 @@
 #include <latch>
 
 #include "core/base/text.h"
-#include "core/checkpoint/tensors.h"
+#include "core/checkpoint/tensor_copies.h"
 #include "core/dist/threads.h"
 
 namespace trainer::cli {

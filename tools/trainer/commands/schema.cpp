@@ -52,7 +52,8 @@ Json list_schema(const Field& field) {
 
 Json open_table(Json other_keys) {
   Json inherit = of_type("boolean");
-  inherit["description"] = "false drops what this table has inherited.";
+  inherit["description"] =
+      "Set this to false to drop what this table has inherited from other files.";
   return {{"type", "object"},
           {"properties", {{"inherit", inherit}}},
           {"additionalProperties", std::move(other_keys)}};

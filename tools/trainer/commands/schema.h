@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/base/json.h"
-#include "core/config/fields.h"
+#include "core/config/field_text.h"
 #include "tools/trainer/common.h"
 
 namespace trainer::cli {

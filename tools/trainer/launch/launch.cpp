@@ -1,9 +1,9 @@
 #include "tools/trainer/launch/launch.h"
 
-#include "core/config/paths.h"
+#include "core/config/expand_path.h"
 #include "core/dist/group.h"
 #include "core/plugin/runtime_plugins.h"
-#include "core/train/runtime.h"
+#include "core/train/device_setup.h"
 #include "tools/trainer/launch/backend_choice.h"
 #include "tools/trainer/launch/make_task.h"
 #include "tools/trainer/rank/rank.h"
@@ -44,8 +44,8 @@ void place_ranks(Task& task, const Options& options, int gpus) {
   if (options.max_restarts > 0 && task.placement.world_size > 1 &&
       starts_mpi(task.placement, task.backend)) {
     fail(
-        "--max-restarts cannot work here, since MPI starts only once in a job\nrun the command "
-        "again with -R");
+        "--max-restarts cannot work here, since MPI starts only once in a job\nleave it out, and "
+        "after a failure run the command again with -R");
   }
 }
 
@@ -120,6 +120,9 @@ int launch(const Options& options) {
     const int exit_status = report(result);
     if (!result.may_restart || task.mode != Mode::kTrain || restarts == options.max_restarts) {
       return exit_status;
+    }
+    if (result.dropped_channels_last) {
+      task.turn_off("channels_last");
     }
     print_to_stderr(fmt::format("restart {} of {}\n", restarts + 1, options.max_restarts));
   }

@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "core/base/text.h"
-#include "core/config/paths.h"
+#include "core/config/expand_path.h"
 
 namespace trainer::cli {
 namespace {

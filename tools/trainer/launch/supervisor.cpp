@@ -134,6 +134,7 @@ class Job {
       if (result) {
         result->reached_training = training();
         result->gpu_count = ranks_.front().status->gpu_count;
+        result->dropped_channels_last = ranks_.front().status->dropped_channels_last;
         return *result;
       }
     }
@@ -179,9 +180,8 @@ class Job {
 
   std::optional<JobResult> on_signal(int signal) {
     if (signal != SIGUSR1) {
-      // A second Ctrl-C insists. The pause tells it from one signal that arrives by two routes.
       const bool insists =
-          signal == SIGINT && asked_at_ && Clock::now() - *asked_at_ > Seconds(0.3);
+          signal == SIGINT && asked_at_ && Clock::now() - *asked_at_ > kSecondCtrlCAfter;
       if (insists || !training()) {
         return JobResult{.exit_status = kExitSignalBase + signal};
       }

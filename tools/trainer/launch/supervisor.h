@@ -19,6 +19,7 @@ struct JobResult {
   /// The failure was no mistake in the set-up, no decision of all ranks, and no request to stop.
   bool may_restart = false;
   int gpu_count = 0;
+  bool dropped_channels_last = false;
 };
 
 struct JobOptions {

@@ -4,7 +4,7 @@
 
 #include "core/dist/group.h"
 #include "core/log/log.h"
-#include "core/plugin/builds.h"
+#include "core/plugin/loaded_versions.h"
 #include "tools/trainer/task.h"
 
 namespace trainer::cli {

@@ -33,14 +33,13 @@ std::map<fs::path, fs::path> list_inputs(const fs::path& input, const fs::path& 
 
 }  // namespace
 
-void predict_files(const Task& task, const RankContext& rank, Session& session,
-                   RankStatus& status) {
+void predict_files(Task& task, const RankContext& rank, Session& session, RankStatus& status) {
   if (const auto& trainer = session.components().trainer;
       dynamic_cast<Predicts*>(trainer.component) == nullptr) {
     fail("{} cannot --predict: it does not implement trainer::Predicts", trainer.label.text);
   }
   session.start();
-  std::int64_t done = 0;
+  const EvalMode eval_mode(session.components().models);
   std::int64_t passed_over = 0;
   std::vector<std::string> failures;
   for (const auto& [input, stem] : list_inputs(task.predict_input, task.predict_output)) {
@@ -48,7 +47,11 @@ void predict_files(const Task& task, const RankContext& rank, Session& session,
       if (!fs::is_regular_file(input)) {
         fail("it is not a file; links to folders are not followed");
       }
-      ++(session.predict(input, stem) ? done : passed_over);
+      if (task.predicted.contains(input) || session.predict(input, stem)) {
+        task.predicted.insert(input);
+      } else {
+        ++passed_over;
+      }
     } catch (const ChannelsLastConflict&) {
       throw;
     } catch (const std::exception& error) {
@@ -56,6 +59,7 @@ void predict_files(const Task& task, const RankContext& rank, Session& session,
     }
   }
   session.finish();
+  const std::int64_t done = std::ssize(task.predicted);
   if (done > 0) {
     rank.log.info(fmt::format(
         "wrote the results for {} to {}{}", counted(done, "file"), task.predict_output.string(),

@@ -8,6 +8,6 @@ namespace trainer::cli {
 
 /// Predicts for the task's file, or for each file below its folder. If a file fails, the others go
 /// on, and an Error at the end names all that failed.
-void predict_files(const Task& task, const RankContext& rank, Session& session, RankStatus& status);
+void predict_files(Task& task, const RankContext& rank, Session& session, RankStatus& status);
 
 }  // namespace trainer::cli

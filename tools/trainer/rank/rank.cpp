@@ -1,6 +1,6 @@
 #include "tools/trainer/rank/rank.h"
 
-#include "core/base/guard.h"
+#include "core/base/error_context.h"
 #include "core/base/text.h"
 #include "core/plugin/catalog.h"
 #include "core/train/session.h"
@@ -83,14 +83,16 @@ void describe_end(std::string_view outcome, const Session& session, const RunFol
                        (folder.checkpoints() / "latest/model.safetensors").string()));
 }
 
-int train(Session& session, const RunFolder& folder, Terminal& terminal, Log& log) {
+int train(Session& session, const RankContext& rank, const RunFolder& folder, Terminal& terminal) {
+  Log& log = rank.log;
   using Status = Session::Outcome::Status;
   const Session::Outcome outcome = session.fit();
   terminal.set_status("");
   if (outcome.status == Status::kInterrupted) {
     describe_end(fmt::format("saved and stopped by signal {}", outcome.interrupt), session, folder,
                  log);
-    log.info("to go on, run the same command with -R");
+    log.info(fmt::format("to go on, run the same command with -R{}",
+                         rank.settings().meta.preloaded_model_path ? " and without -P" : ""));
     return kExitSignalBase + outcome.interrupt;
   }
   if (outcome.status == Status::kStopped) {
@@ -100,7 +102,7 @@ int train(Session& session, const RunFolder& folder, Terminal& terminal, Log& lo
   return kExitDone;
 }
 
-int run_session(const Task& task, const RankContext& rank, Catalog& catalog, Terminal& terminal,
+int run_session(Task& task, const RankContext& rank, Catalog& catalog, Terminal& terminal,
                 RankStatus& status) {
   if (task.mode == Mode::kCheck) {
     return check_components(rank, catalog.components_of_first(), status.interrupts);
@@ -125,7 +127,7 @@ int run_session(const Task& task, const RankContext& rank, Catalog& catalog, Ter
   session.add_sink(progress);
   session.open_run_folder();
   status.training = true;
-  return task.mode == Mode::kTrain ? train(session, task.output, terminal, rank.log)
+  return task.mode == Mode::kTrain ? train(session, rank, task.output, terminal)
                                    : validate_only(session, rank, status.interrupts);
 }
 
@@ -169,6 +171,7 @@ int do_task(Task task, const Group& group, Terminal& terminal, Log& log, RankSta
         "a view() cannot take channels-last tensors, so the run goes without that layout; "
         "reshape() takes both layouts");
   }
+  status.dropped_channels_last = true;
   task.turn_off("channels_last");
   config = task.resolve(catalog);
   // Only rank 0 is sure to see the run folder, and it has finished writing there.

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "core/config/paths.h"
+#include "core/config/expand_path.h"
 
 namespace trainer::cli {
 namespace {

@@ -1,12 +1,12 @@
-"""The stock twin under Lightning, without its progress bar, logger and checkpoints."""
+"""The stock baseline under Lightning, without its progress bar, logger and checkpoints."""
 
 import lightning
 import torch
 from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
 
-from benchmark.twins.job import Job
-from benchmark.twins.stock import make_loader
+from benchmark.baselines.job import Job
+from benchmark.baselines.stock import make_loader
 
 
 class Module(lightning.LightningModule):

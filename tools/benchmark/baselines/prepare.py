@@ -9,8 +9,8 @@ import soundfile
 import torch
 
 from benchmark import workloads as sizes
-from benchmark.twins.data import IDX_FILES
-from benchmark.twins.models import TASKS
+from benchmark.baselines.data import IDX_FILES
+from benchmark.baselines.models import TASKS
 
 
 def write_tokens(random: np.random.Generator) -> None:

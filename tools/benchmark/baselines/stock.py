@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, DistributedSampler
 
-from benchmark.twins.data import samples
-from benchmark.twins.job import Job
+from benchmark.baselines.data import samples
+from benchmark.baselines.job import Job
 
 
 def make_loader(job: Job) -> DataLoader[Any]:

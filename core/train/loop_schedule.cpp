@@ -1,4 +1,4 @@
-#include "core/train/schedule.h"
+#include "core/train/loop_schedule.h"
 
 #include "sdk/host/progress.h"
 

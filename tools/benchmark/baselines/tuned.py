@@ -4,8 +4,8 @@ import itertools
 
 import torch
 
-from benchmark.twins.data import in_memory
-from benchmark.twins.job import Job
+from benchmark.baselines.data import in_memory
+from benchmark.baselines.job import Job
 
 
 def main() -> None:

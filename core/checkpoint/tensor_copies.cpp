@@ -1,4 +1,4 @@
-#include "core/checkpoint/tensors.h"
+#include "core/checkpoint/tensor_copies.h"
 
 namespace trainer::core {
 

@@ -1,4 +1,4 @@
-#include "core/base/guard.h"
+#include "core/base/error_context.h"
 
 #include <c10/util/Exception.h>
 

@@ -1,4 +1,4 @@
-"""What every twin shares: its orders, its first weights, and the readings that it leaves."""
+"""What every baseline shares: its orders, its first weights, and the readings that it leaves."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, distributed, nn
 
-from benchmark.twins.models import TASKS
+from benchmark.baselines.models import TASKS
 from benchmark.workloads import WORKLOADS
 
 

@@ -1,11 +1,11 @@
-#include "core/config/scalars.h"
+#include "core/config/check_scalar.h"
 
 #include <cmath>
 
 #include "core/base/error.h"
 #include "core/base/file.h"
 #include "core/base/text.h"
-#include "core/config/paths.h"
+#include "core/config/expand_path.h"
 
 namespace trainer::core {
 namespace {
@@ -89,8 +89,11 @@ void fail_type(const Field& field, std::string_view expected, const Value& given
   if (given.is_table() || given.is == Value::Is::kList) {
     found = given.is_table() ? "a table" : "a list";
   } else if (given.is == Value::Is::kString) {
-    found = "the string " + found +
-            (given.text.find(',') == std::string::npos ? "" : "; a list needs [brackets]");
+    const bool is_number = field.type == Type::kInteger || field.type == Type::kReal;
+    found = "the string " + found;
+    if (is_number && given.text.find(',') != std::string::npos) {
+      found += "; write one number, without commas, as in 1000 or 0.5";
+    }
   }
   fail("must be {}{}, not {}", expected, field.optional ? " or false" : "", found);
 }

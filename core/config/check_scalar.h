@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/config/fields.h"
+#include "core/config/field_text.h"
 #include "core/config/value.h"
 
 namespace trainer::core {

@@ -1,4 +1,4 @@
-#include "core/config/fields.h"
+#include "core/config/field_text.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "core/train/runtime.h"
+#include "core/train/device_setup.h"
 
 #include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
