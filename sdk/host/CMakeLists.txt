@@ -14,22 +14,26 @@ target_compile_options(trainer_host INTERFACE -fopenmp-simd -fno-trapping-math)
 set(empty_source "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
 file(CONFIGURE OUTPUT "${empty_source}" CONTENT "")
 
-function(link_host target)
+function(link_host target kind)
   target_link_libraries(${target} PUBLIC trainer_host)
   target_include_directories(${target} SYSTEM BEFORE PUBLIC "${PROJECT_BINARY_DIR}/sdk/host/first")
   set_target_properties(${target} PROPERTIES DEFINE_SYMBOL "")
+  if(kind STREQUAL "light")
+    # This code reads configs and starts ranks, which does not repay the time to optimise it fully.
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
 endfunction()
 
 # use_host_headers(TARGET light|torch) compiles TARGET with one of two precompiled headers. Code that
 # needs no header of LibTorch's compiles and lints in a fraction of the time with the light one.
 function(use_host_headers target kind)
-  link_host(${target})
+  link_host(${target} ${kind})
   target_precompile_headers(${target} REUSE_FROM ${kind}_headers)
 endfunction()
 
 foreach(kind light torch)
   add_library(${kind}_headers OBJECT "${empty_source}")
-  link_host(${kind}_headers)
+  link_host(${kind}_headers ${kind})
   target_precompile_headers(${kind}_headers PRIVATE
     <chrono> <filesystem> <fstream> <functional> <ranges> <fmt/ranges.h> <nlohmann/json.hpp>)
 endforeach()

@@ -127,7 +127,7 @@ int dispatch(const Options& options) {
 
 }  // namespace
 
-int run_command_line(int argc, const char* const* argv) {
+void run_command_line(int argc, const char* const* argv) {
   // The first file opened would otherwise take a closed stream's number, and get its messages.
   for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
     if (::fcntl(stream, F_GETFD) < 0) {
@@ -138,9 +138,9 @@ int run_command_line(int argc, const char* const* argv) {
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   try {
-    return dispatch(parse_options(argc, argv));
+    exit_now(dispatch(parse_options(argc, argv)));
   } catch (const std::exception& error) {
-    return report({.exit_status = kExitMistake, .error = error.what()});
+    exit_now(report({.exit_status = kExitMistake, .error = error.what()}));
   }
 }
 

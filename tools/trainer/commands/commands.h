@@ -1,10 +1,8 @@
 #pragma once
 
-#include "tools/trainer/common.h"
-
 namespace trainer::cli {
 
-/// The whole program. It prints any error, and returns the exit status.
-int run_command_line(int argc, const char* const* argv);
+/// The whole program. It prints any error, and ends the process with its exit status.
+[[noreturn]] void run_command_line(int argc, const char* const* argv);
 
 }  // namespace trainer::cli
