@@ -29,7 +29,7 @@ struct WeightMatch {
 /// Chooses the dict that fits `model` best, seeing through the prefixes that Python's wrappers add.
 WeightMatch match_weights(const NamedTensors& model, const std::vector<StateDict>& dicts);
 
-/// Without a model to compare with: the dict with a usual name for weights, else the outermost.
+/// Chooses without a model: the dict that has a usual name for weights, or else the outermost.
 const StateDict& likeliest_weights(const std::vector<StateDict>& dicts);
 
 }  // namespace trainer::core

@@ -15,7 +15,7 @@ using FindComponent =
     std::function<const Definition&(const std::string& path, std::optional<Kind> kind)>;
 
 struct Checked {
-  /// With defaults filled in and paths expanded. Whole only if there are no errors.
+  /// The config with defaults filled in and paths expanded. It is whole only without errors.
   Value resolved;
   std::vector<std::string> errors;
 };

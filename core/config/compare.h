@@ -9,7 +9,7 @@ namespace trainer::core {
 
 /// How the config of a resumed run differs from the one in its checkpoint, a line for each key.
 struct ConfigChanges {
-  /// With these, the checkpoint would not be of this run.
+  /// The changes that would make it another run.
   std::vector<std::string> refused;
   std::vector<std::string> allowed;
   /// The keys whose values changed, without paths of files, which may only have moved.

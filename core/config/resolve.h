@@ -13,7 +13,7 @@ constexpr std::array kOptimizerShortForms = {"lr", "beta1", "beta2"};
 
 /// A config that has passed every check that needs no data.
 struct Config {
-  /// With defaults filled in and paths made absolute: written out, it runs again as it is.
+  /// It has its defaults filled in and its paths made absolute, and so can run again as it is.
   std::shared_ptr<const Value> resolved;
   Settings settings;
   std::vector<std::string> warnings;

@@ -59,7 +59,7 @@ class Catalog {
   /// Loads every library that can be loaded.
   Listing list();
 
-  /// Of the libraries that have been loaded.
+  /// The versions and hashes of the libraries that have been loaded.
   PluginBuilds builds() const;
 
   /// Requested folders that are absent, and refused libraries that a later one stands in for.

@@ -16,9 +16,9 @@ struct Library {
   Stamp stamp = {};
   /// Why it cannot be used; empty if nothing is known against it.
   std::string refusal = {};
-  /// Of the file whose stamp was read: see inode_of.
+  /// The inode of the file whose stamp was read: see inode_of.
   std::uint64_t inode = 0;
-  /// Of the bytes that were loaded; empty until then.
+  /// The hash of the bytes that were loaded. It is empty until they are.
   std::string sha256 = {};
 
   bool serves(const std::string& module) const {

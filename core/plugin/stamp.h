@@ -18,7 +18,7 @@ struct Stamp {
   std::string stdlib;
 };
 
-/// From `key=value` lines. Unknown keys are for later releases.
+/// Reads `key=value` lines. Unknown keys are for later releases.
 Stamp parse_stamp(std::string_view text);
 
 bool is_module_name(std::string_view name);

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/checkpoint/weight_matching.h"
 #include "core/checkpoint/weights.h"

@@ -9,7 +9,7 @@ namespace {
 
 // A signal handler can reach nothing but globals.
 RankStatus* current_status = nullptr;
-std::atomic<std::chrono::steady_clock::time_point> first_asked_at;
+constinit std::atomic<std::chrono::steady_clock::time_point> first_asked_at;
 thread_local const char* thread_activity = "";
 thread_local bool is_main_thread = false;
 

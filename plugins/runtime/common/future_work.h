@@ -11,10 +11,8 @@ class FutureWork : public c10d::Work {
  public:
   explicit FutureWork(std::vector<at::Tensor> results)
       : results_(std::move(results)),
-        future_(c10::make_intrusive<c10::ivalue::Future>(
-            c10::ListType::ofTensors(), results_.at(0).is_cpu()
-                                            ? std::vector<at::Device>{}
-                                            : std::vector{results_.at(0).device()})) {}
+        future_(c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(),
+                                                         gpus_of(results_))) {}
 
   /// Copies `staged`, which the backend has filled, to the results, and completes the future.
   void deliver(const std::vector<at::Tensor>& staged) {
@@ -34,6 +32,16 @@ class FutureWork : public c10d::Work {
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override { return future_; }
 
  private:
+  static std::vector<at::Device> gpus_of(const std::vector<at::Tensor>& tensors) {
+    std::vector<at::Device> gpus;
+    for (const at::Tensor& tensor : tensors) {
+      if (!tensor.is_cpu()) {
+        gpus.push_back(tensor.device());
+      }
+    }
+    return gpus;
+  }
+
   std::vector<at::Tensor> results_;
   c10::intrusive_ptr<c10::ivalue::Future> future_;
 };

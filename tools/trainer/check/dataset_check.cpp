@@ -29,7 +29,7 @@ TensorMap contents_of(const Batch& batch) {
   return contents;
 }
 
-/// On threads such as the loader's, where sums round as they do there.
+/// Runs `work` on a thread like the loader's, so that sums round as they do there.
 template <class Work>
 auto on_loader_thread(Work work) {
   return std::async(std::launch::async, [work] {

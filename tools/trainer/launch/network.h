@@ -15,7 +15,7 @@ struct Address {
   std::string host = kLoopback;
   std::uint16_t port = 0;
 
-  /// From "host:port" or "[v6]:port".
+  /// Reads "host:port" or "[v6]:port".
   static std::optional<Address> parse(std::string_view text);
   std::string to_string() const;
 };

@@ -20,7 +20,7 @@ struct RendezvousConfig {
   fs::path file = {};
   std::string broadcast_with = {};
 
-  /// From a --dist-url.
+  /// Reads the value of --dist-url.
   static RendezvousConfig parse(const std::string& url);
 };
 
@@ -34,7 +34,7 @@ class Rendezvous {
   ~Rendezvous();
 
   const RendezvousConfig& config() const { return config_; }
-  /// For rank 0 to serve on; negative if it is not to.
+  /// The socket on which rank 0 serves the store. It is negative if torchrun serves it.
   int release_listener() { return listener_.release(); }
   /// Where the store is. With a file, that is not known until rank 0 has written it.
   std::optional<Address> address() const;

@@ -9,12 +9,12 @@
 
 namespace trainer::cli {
 
-/// For ranks that were started apart. Paths may differ, with a warning. Rank 0 decides whether to
-/// resume.
+/// Compares the configs of ranks that separate commands have started. Paths may differ, with a
+/// warning. Rank 0 decides whether to resume.
 void check_same_task(Task& task, const Config& config, const Group& group, Log& log);
 
-/// For all ranks, since a library can be replaced between two ranks' loading it. Another build of
-/// the same version is a warning.
+/// Compares the plugins of all ranks, since a library can be replaced while they start. Another
+/// build of the same version is only a warning.
 void check_same_plugins(const PluginBuilds& own, const Group& group, Log& log);
 
 }  // namespace trainer::cli
