@@ -9,7 +9,7 @@ namespace {
 
 // A signal handler can reach nothing but globals.
 RankStatus* current_status = nullptr;
-constinit std::atomic<std::chrono::steady_clock::time_point> first_asked_at;
+std::atomic<std::chrono::steady_clock::rep> first_asked_at = 0;
 thread_local const char* thread_activity = "";
 thread_local bool is_main_thread = false;
 
@@ -27,11 +27,12 @@ void on_request(int signal) {
 }
 
 void on_request_without_supervisor(int signal) {
-  const auto now = std::chrono::steady_clock::now();
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
   if (current_status->interrupts.stop == 0) {
-    first_asked_at = now;
+    first_asked_at = now.count();
   }
-  const bool insists = signal == SIGINT && now - first_asked_at.load() > kSecondCtrlCAfter;
+  const std::chrono::steady_clock::duration since_first(now.count() - first_asked_at);
+  const bool insists = signal == SIGINT && since_first > kSecondCtrlCAfter;
   if (insists || (signal != SIGUSR1 && !current_status->training)) {
     std::_Exit(kExitSignalBase + signal);
   }
