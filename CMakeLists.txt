@@ -3,6 +3,7 @@ project(Trainer VERSION 1.0.0 LANGUAGES C CXX)
 
 option(TRAINER_BUILD_TESTS "Build the tests, which need GoogleTest and RapidCheck" ON)
 option(TRAINER_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" ON)
+set(TRAINER_SPDLOG_TARGET spdlog::spdlog CACHE STRING "spdlog as a library, or spdlog::spdlog_header_only")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

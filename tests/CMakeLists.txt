@@ -5,6 +5,7 @@ include(GoogleTest)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 add_subdirectory(plugins)
 add_subdirectory(compat)
+add_subdirectory(simulated)
 
 add_library(test_support STATIC support/end_to_end.cpp support/process.cpp support/sandbox.cpp)
 target_link_libraries(test_support PUBLIC trainer_program GTest::gmock_main)
@@ -26,14 +27,15 @@ add_executable(unit_tests
   checkpoint/formats_test.cpp config/load_test.cpp config/merge_property_test.cpp
   cpu/allocator_test.cpp cpu/kernels_test.cpp
   data/batch_stream_test.cpp data/loader_test.cpp data/sampler_test.cpp
-  dist/placement_test.cpp dist/shared_region_test.cpp plugins/version_test.cpp
+  dist/cpu_quota_test.cpp dist/placement_test.cpp dist/shared_region_test.cpp plugins/version_test.cpp
+  simulated/rnn_test.cpp
   train/best_tracker_test.cpp train/deferred_scalar_test.cpp train/grad_scaler_test.cpp
   train/gradient_sync_test.cpp train/metrics_logger_test.cpp train/loop_schedule_test.cpp
   train/session_test.cpp train/tiny_run.cpp)
 foreach(plugin cpu_kernels shm torch_files)
   target_sources(unit_tests PRIVATE $<TARGET_OBJECTS:${plugin}_runtime>)
 endforeach()
-target_link_libraries(unit_tests PRIVATE test_support mimalloc rapidcheck ZLIB::ZLIB)
+target_link_libraries(unit_tests PRIVATE test_support cuda_without_cuda mimalloc rapidcheck ZLIB::ZLIB)
 
 add_executable(end_to_end_tests
   compat/compat_test.cpp dist/launchers_test.cpp dist/sync_batch_norm_test.cpp
@@ -45,11 +47,12 @@ add_executable(end_to_end_tests
   e2e/weights_test.cpp
   sharing/check_test.cpp sharing/editors_test.cpp sharing/install_test.cpp sharing/manual_test.cpp
   sharing/scaffold_test.cpp sharing/teams_test.cpp
+  simulated/device_test.cpp simulated/graphs_test.cpp
   speech/data_test.cpp speech/enhance_test.cpp speech/fixture.cpp speech/parity_test.cpp
   speech/training_test.cpp text/text_test.cpp
   vision/idx_test.cpp vision/images_test.cpp vision/pose_test.cpp)
 target_link_libraries(end_to_end_tests PRIVATE test_support ZLIB::ZLIB "${SNDFILE_LIBRARY}")
-add_dependencies(end_to_end_tests product probe_plugin)
+add_dependencies(end_to_end_tests product probe_plugin simulated_device)
 
 foreach(tests unit_tests end_to_end_tests)
   target_precompile_headers(${tests} REUSE_FROM test_support)

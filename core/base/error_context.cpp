@@ -42,13 +42,15 @@ std::string current_backtrace() {
   }
 }
 
-void rethrow_from(const std::string& label) {
+void rethrow_from(const Label& label) {
   try {
     throw;
   } catch (const Error&) {
     throw;
   } catch (...) {
-    std::throw_with_nested(Error(fmt::format("{}: {}", label, current_error_text())));
+    const std::string text = fmt::format("{}: {}", label.text, current_error_text());
+    label.monitor->report_exception(text);
+    std::throw_with_nested(Error(text));
   }
 }
 

@@ -14,7 +14,7 @@ std::string current_backtrace();
 
 /// Throws the exception being handled again as an Error that starts with `label`, unless it is an
 /// Error already.
-[[noreturn]] void rethrow_from(const std::string& label);
+[[noreturn]] void rethrow_from(const Label& label);
 
 /// Calls a plugin's code, so that an exception, a crash or a hang in it is blamed on `label`.
 template <class Call>
@@ -23,7 +23,7 @@ decltype(auto) guarded(const Label& label, const Call& call) {
   try {
     return call();
   } catch (...) {
-    rethrow_from(label.text);
+    rethrow_from(label);
   }
 }
 

@@ -18,6 +18,8 @@ class RankMonitor {
   virtual ~RankMonitor() = default;
   virtual void report_progress() {}
   virtual void set_phase(Phase /*phase*/, bool /*active*/) {}
+  /// A plugin's code has thrown this. The rank may crash before the exception is caught.
+  virtual void report_exception(const std::string& /*text*/) {}
   /// Names what the calling thread is running, and returns the name that it had before.
   virtual const char* set_activity(const char* /*name*/) { return ""; }
 

@@ -32,7 +32,8 @@ void find_changes(const Value* saved, const Value* current, const std::string& p
   }
   const std::string before = saved == nullptr ? "absent" : to_inline_toml(*saved);
   const std::string now = current == nullptr ? "absent" : to_inline_toml(*current);
-  if (before == now) {
+  // A switch that an earlier release did not have changes nothing while it is off.
+  if (before == now || (saved == nullptr && path.starts_with("meta.") && now == "false")) {
     return;
   }
   // Files may move, and a newer plugin may have an argument that the saved config lacks.

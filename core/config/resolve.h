@@ -9,7 +9,7 @@
 namespace trainer::core {
 
 /// An optimizer's arguments that can stand beside its `args`.
-constexpr std::array kOptimizerShortForms = {"lr", "beta1", "beta2"};
+inline constexpr std::array kOptimizerShortForms = {"lr", "beta1", "beta2"};
 
 /// A config that has passed every check that needs no data.
 struct Config {

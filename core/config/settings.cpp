@@ -46,8 +46,15 @@ void MetaSettings::describe(Args<MetaSettings>& args) {
       "use_amp", &S::use_amp,
       "Use mixed precision: fp16 on a GPU, or bf16 on a processor that has instructions for it.");
   args.field("keep_reproducibility", &S::keep_reproducibility,
-             "Use only deterministic kernels. A run on a CPU repeats exactly without this.");
+             "On a GPU, use only deterministic kernels, so that a repeated or resumed run gives "
+             "the same bits. This can be slower. A run on a CPU repeats exactly without this.");
   args.field("cudnn_enable", &S::cudnn_enable, "Use cuDNN on a GPU.");
+  args.field("tf32", &S::tf32,
+             "On a GPU, round the inputs of fp32 products to TF32, which is faster and has 10 bits "
+             "of mantissa. It applies to matrix products, convolutions and RNNs.");
+  args.field("cuda_graphs", &S::cuda_graphs,
+             "On one GPU, capture the forward and backward passes as a CUDA graph, and replay it "
+             "in later steps. This speeds up small models whose steps all do the same.");
   args.field("channels_last", &S::channels_last,
              "Run 2-D convolutions in the channels-last memory layout, which is faster.");
   args.field("matmul", &S::matmul,

@@ -23,6 +23,8 @@ struct MetaSettings {
   bool use_amp = false;
   bool keep_reproducibility = false;
   bool cudnn_enable = true;
+  bool tf32 = false;
+  bool cuda_graphs = false;
   bool channels_last = true;
   std::string matmul = "auto";
   bool fast_kernels = true;

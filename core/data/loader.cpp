@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 #include <ATen/core/grad_mode.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 
 #include "core/base/error_context.h"
 #include "core/data/collate.h"
@@ -28,11 +29,19 @@ Batch read_samples(const DataSource& source, std::span<const std::int64_t> indic
     try {
       samples.push_back(source.dataset->get(indices[at], randoms[at]));
     } catch (...) {
-      rethrow_from(c10::str(source.label.text, ", sample ", indices[at]));
+      rethrow_from({.text = c10::str(source.label.text, ", sample ", indices[at])});
     }
   }
   const auto* custom = dynamic_cast<const Collates*>(source.dataset);
   return custom != nullptr ? custom->collate(samples) : stack_samples(samples, indices);
+}
+
+void prepare_loader_thread(at::Device device) {
+  compute_on_this_thread_only();
+  // A new thread starts on GPU 0, where pinning memory would cost each rank a CUDA context.
+  if (!device.is_cpu()) {
+    c10::impl::VirtualGuardImpl(device.type()).uncheckedSetDevice(device);
+  }
 }
 
 }  // namespace
@@ -58,7 +67,7 @@ MicroBatch DataSource::read(std::int64_t epoch, std::int64_t offset) const {
   }
   const at::NoGradGuard no_grad;
   part.batch = guarded(label, [&] { return read_samples(*this, rows, randoms); });
-  if (pin_memory && device.is_cuda()) {
+  if (pin_memory && !device.is_cpu()) {
     change_tensors(part.batch, [](const at::Tensor& tensor) { return tensor.pin_memory(); });
   }
   return part;
@@ -72,7 +81,7 @@ DataLoader::DataLoader(const DataSource& source, std::int64_t epoch, std::int64_
           [&source, epoch, offset](std::int64_t number) {
             return source.read(epoch, offset + (number * source.sampler.global_batch));
           },
-          compute_on_this_thread_only) {}
+          [device = source.device] { prepare_loader_thread(device); }) {}
 
 MicroBatch DataLoader::next() {
   const Activity activity(source_->label);

@@ -11,28 +11,29 @@ namespace trainer::core {
 
 Group::Group(const GroupOptions& options, const std::function<SharedStore()>& join)
     : rank_(options.rank), size_(options.world_size), monitor_(options.monitor) {
-  if (size_ == 1) {
+  if (size_ == 1 && !options.connect_alone) {
     return;
   }
   if (options.backend != kGloo) {
     plugin_ = &runtime_plugin<host::BackendPlugin>(options.backend);
   }
-  using Type = c10d::ProcessGroup::BackendType;
-  const Type type = plugin_ == nullptr ? Type::GLOO : plugin_->type();
   host::BackendOptions own{.rank = rank_, .world_size = size_};
   c10::intrusive_ptr<c10d::Store> store = c10::make_intrusive<c10d::HashStore>();
   c10::intrusive_ptr<c10d::Backend> gloo;
   if (plugin_ == nullptr || !plugin_->serves_cpu()) {
-    const SharedStore shared = join();
+    const SharedStore shared = size_ > 1 ? join() : SharedStore{.store = store};
+    plugin_ = shared.only_gloo ? nullptr : plugin_;
     own.store = store = shared.store;
     own.share_loopback = !shared.own_host;
     wait_for([&] { gloo = connect_gloo(own, shared.own_host.value_or("127.0.0.1")); });
     own.store = c10::make_intrusive<c10d::PrefixStore>(options.backend, store);
   }
+  using Type = c10d::ProcessGroup::BackendType;
+  const Type type = plugin_ == nullptr ? Type::GLOO : plugin_->type();
   const auto chosen = plugin_ == nullptr ? gloo : plugin_->connect(own);
   process_group_ = c10::make_intrusive<c10d::ProcessGroup>(store, rank_, size_);
   process_group_->setBackend(c10::kCPU, gloo ? Type::GLOO : type, gloo ? gloo : chosen);
-  process_group_->setBackend(c10::kCUDA, type, chosen);
+  process_group_->setBackend(options.gpu_type, type, chosen);
   process_group_->setDefaultBackend(type);
 }
 

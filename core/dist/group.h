@@ -20,6 +20,10 @@ struct GroupOptions {
   /// kGloo, or the name of a backend plugin.
   std::string backend = std::string(kGloo);
   RankMonitor* monitor = &RankMonitor::none();
+  /// The kind of device whose tensors the backend takes, beside those on the CPU.
+  c10::DeviceType gpu_type = c10::kCUDA;
+  /// Makes a process group even for one rank, which tries a backend on a machine with one GPU.
+  bool connect_alone = false;
 };
 
 /// A store that all ranks have joined, like the one that PyTorch's init_process_group takes.
@@ -27,10 +31,12 @@ struct SharedStore {
   c10::intrusive_ptr<c10d::Store> store;
   /// The address at which the others reach this rank. Without one, that is the loopback address.
   std::optional<std::string> own_host = {};
+  /// The ranks have found that the backend cannot serve them, and Gloo takes its place.
+  bool only_gloo = false;
 };
 
 /// The ranks of a run, and the collectives between them. All ranks must make the same calls in the
-/// same order. With one rank there is no process group, and every call returns at once.
+/// same order. With one rank, every call returns at once.
 class Group {
  public:
   Group() = default;
@@ -40,7 +46,7 @@ class Group {
   int rank() const { return rank_; }
   int size() const { return size_; }
   bool is_main() const { return rank_ == 0; }
-  /// It is null with one rank.
+  /// It is null with one rank, unless that was told to `connect_alone`.
   const auto& process_group() const { return process_group_; }
 
   void barrier() const;

@@ -99,7 +99,8 @@ SyncBatchNorm::SyncBatchNorm(std::unique_ptr<GradientSync> inner, const Group& g
   static const torch::Library kernels = [] {
     torch::Library library = host::aten_overrides();
     // The operators' own kernels are composites, which rank above the general Autograd key.
-    for (const auto key : {c10::DispatchKey::AutogradCPU, c10::DispatchKey::AutogradCUDA}) {
+    for (const auto key : {c10::DispatchKey::AutogradCPU, c10::DispatchKey::AutogradCUDA,
+                           c10::DispatchKey::AutogradPrivateUse1}) {
       library.impl("batch_norm", torch::dispatch(key, TORCH_FN(batch_norm)));
       library.impl("instance_norm", torch::dispatch(key, TORCH_FN(instance_norm)));
     }

@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 
 #include "core/config/expand_path.h"
+#include "core/dist/cpu_quota.h"
 
 namespace trainer::core {
 namespace {
@@ -20,11 +20,8 @@ int usable_cores() {
   if (cpu_set_t allowed; !bound && ::sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
     cores = std::min(cores, CPU_COUNT(&allowed));
   }
-  // A container's quota, as "microseconds period"; "max" does not parse and means none.
-  double quota = 0;
-  double period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    cores = std::min(cores, static_cast<int>(std::ceil(quota / period)));
+  if (const auto quota = cpu_quota()) {
+    cores = std::min(cores, static_cast<int>(std::ceil(*quota)));
   }
   return cores;
 }

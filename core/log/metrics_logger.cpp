@@ -75,6 +75,11 @@ void MetricsLogger::count_step(const Throughput& step, double loss, std::int64_t
                  .seconds_left = (each_step * (total_steps - state_->step)).count()});
 }
 
+void MetricsLogger::count_wait(Seconds waited) {
+  since_start_.spent += waited;
+  since_row_.spent += waited;
+}
+
 void MetricsLogger::log_training(const std::vector<std::string>& losses) {
   if (since_row_.steps == 0) {
     return;

@@ -55,6 +55,8 @@ class MetricsLogger {
   void set_latest(const std::string& name, double value) { latest_[name] = value; }
   /// Counts a step that has just ended, and shows the progress.
   void count_step(const Throughput& step, double loss, std::int64_t total_steps);
+  /// Counts time in which a GPU finished steps that were counted before.
+  void count_wait(Seconds waited);
   const Throughput& throughput() const { return since_start_; }
   /// Writes one row for the steps since the last one. With several optimizers, its "loss" is the
   /// sum of the numbers named in `losses`. A collective.

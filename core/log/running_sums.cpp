@@ -87,10 +87,16 @@ Scores means_of(const Totals& totals) {
 
 LossValue normalized(LossValue loss, std::int64_t samples) {
   loss.mean = one_number(loss.mean, "a loss's mean");
-  loss.weight =
-      loss.weight.defined()
-          ? one_number(loss.weight, "a loss's weight").detach().to(loss.mean.device(), at::kFloat)
-          : at::scalar_tensor(samples, loss.mean.options().dtype(at::kFloat));
+  const at::TensorOptions options = loss.mean.options().dtype(at::kFloat);
+  if (!loss.weight.defined()) {
+    loss.weight = at::scalar_tensor(samples, options);
+  } else if (const at::Tensor weight = one_number(loss.weight, "a loss's weight").detach();
+             weight.is_cpu() && !loss.mean.is_cpu()) {
+    // A copy to a GPU would wait for it, and a kernel that fills in the number does not.
+    loss.weight = at::scalar_tensor(weight.item(), options);
+  } else {
+    loss.weight = weight.to(options);
+  }
   for (auto& term : loss.terms) {
     term.second = one_number(term.second, "a loss's term").detach();
   }

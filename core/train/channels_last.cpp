@@ -58,7 +58,8 @@ void ChannelsLast::watch_views() {
   };
   const host::QuietOverrides quiet;
   torch::Library& library = view_kernel_.emplace(host::aten_overrides());
-  for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::CUDA}) {
+  for (const auto key :
+       {c10::DispatchKey::CPU, c10::DispatchKey::CUDA, c10::DispatchKey::PrivateUse1}) {
     library.impl("view", torch::dispatch(key, view));
   }
 }

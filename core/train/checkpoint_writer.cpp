@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "core/base/error_context.h"
+#include "core/checkpoint/fingerprint.h"
 #include "core/checkpoint/safetensors.h"
 #include "core/checkpoint/store.h"
 #include "core/dist/threads.h"
@@ -33,9 +34,7 @@ void CheckpointWriter::gather_differing(const ComponentStates& states, Snapshot&
   const Group& group = rank_->group;
   Json checksums = Json::object();
   for (const auto& [name, tensors] : states) {
-    Checksum checksum;
-    write_safetensors(tensors, [&](std::string_view piece) { checksum.add(piece); });
-    checksums[name] = {checksum.bytes, checksum.crc};
+    checksums[name] = fingerprint(tensors);
   }
   const std::vector<Json> all = group.all_gather(checksums);
   for (const auto& entry : states) {

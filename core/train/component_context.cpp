@@ -32,6 +32,11 @@ NamedTensors ComponentContext::parameters() {
   return own_parameters_ ? *own_parameters_ : all().models.trainable();
 }
 
+Progress ComponentContext::progress() const {
+  all().note_context_call("progress");
+  return services_->progress();
+}
+
 bool ComponentContext::has_validation() const {
   return services_->rank.settings().validation_dataset.has_value();
 }
@@ -41,15 +46,18 @@ void ComponentContext::request_stop(std::string_view reason) {
 }
 
 void ComponentContext::log_scalar(std::string_view name, double value) {
+  all().note_context_call("log_scalar");
   services_->logger.log_scalar(name, value);
 }
 
 void ComponentContext::log_image(std::string_view name, const at::Tensor& image) {
+  all().note_context_call("log_image");
   services_->logger.log_image(name, image);
 }
 
 void ComponentContext::log_audio(std::string_view name, const at::Tensor& samples,
                                  std::int64_t rate) {
+  all().note_context_call("log_audio");
   services_->logger.log_audio(name, samples, rate);
 }
 

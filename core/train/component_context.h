@@ -45,7 +45,7 @@ class ComponentContext : public detail::ContextHost {
   NamedTensors weights() override { return all().models.weights(); }
   Component& create(const Value& config) override { return create_nested_(config); }
 
-  Progress progress() const override { return services_->progress(); }
+  Progress progress() const override;
   bool has_validation() const override;
   const Scores& scores() const override { return best().scores(); }
   std::optional<double> monitored_score() const override { return best().monitored_score(); }

@@ -195,7 +195,7 @@ bool ComponentFactory::syncs_batch_norm() const {
 
 std::unique_ptr<GradientSync> ComponentFactory::create_gradient_sync(
     const NamedTensors& parameters) const {
-  if (rank_->group.size() == 1) {
+  if (!rank_->group.process_group()) {
     return std::make_unique<GradientSync>(values_of(parameters));
   }
   auto ddp = std::make_unique<DdpSync>(values_of(parameters), rank_->group, Updater::kSummedTotals,

@@ -23,6 +23,15 @@ auto& find_named(List& list, std::string_view name, const char* kind) {
                    : fmt::format("it needs [{}s.{}], which the config does not have", kind, name));
 }
 
+template <class Use>
+void for_each_graph(std::list<Updater>& updaters, const Use& use) {
+  for (Updater& updater : updaters) {
+    if (host::StepGraph* graph = updater.graph()) {
+      use(*graph);
+    }
+  }
+}
+
 std::string scaler_state_name(const Updater& updater) { return "loss_scale." + updater.name(); }
 
 }  // namespace
@@ -62,6 +71,17 @@ void Components::subscribe(Event event, const Label& label, std::function<void()
 void Components::fire(Event event) {
   for (const auto& [label, handler] : handlers_[event]) {
     guarded(label, handler);
+  }
+  if (event != Event::kStepStart && event != Event::kStepEnd && !handlers_[event].empty()) {
+    for_each_graph(updaters, [](host::StepGraph& graph) { graph.expect_change(); });
+  }
+}
+
+void Components::note_context_call(const char* function) {
+  if (in_train_step) {
+    for_each_graph(updaters, [&](host::StepGraph& graph) {
+      graph.give_up(fmt::format("it calls Context::{}, which a replay would leave out", function));
+    });
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <map>
 #include <memory>
@@ -44,6 +45,10 @@ class Components : detail::LossHost {
   /// Runs the handlers of an event, in the order in which they subscribed.
   void fire(Event event);
 
+  /// A component has called this function of its Context. A replayed CUDA graph would leave out
+  /// such a call in train_step, and whatever depends on its result.
+  void note_context_call(const char* function);
+
   /// The tensors are the live ones, not copies.
   ComponentStates state_dict();
   /// `saved` gives the tensors that were saved under a name, if there are any.
@@ -60,6 +65,7 @@ class Components : detail::LossHost {
   std::list<Updater> updaters;
   Named<Labelled<Metric>> metrics;
   Labelled<Trainer> trainer;
+  std::atomic<bool> in_train_step = false;
 
  private:
   LossValue compute(const Batch& output, const Batch& batch) override;

@@ -1,9 +1,8 @@
 #include "core/train/device_setup.h"
 
 #include <ATen/Context.h>
-#include <ATen/DeviceAccelerator.h>
 #include <ATen/autocast_mode.h>
-#include <torch/cuda.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 
 #include "core/base/error.h"
 #include "core/base/text.h"
@@ -23,7 +22,7 @@ const std::map<std::string, c10::ScalarType>& precisions() {
 c10::ScalarType choose_precision(const MetaSettings& meta, c10::Device device, bool has_fast_bf16,
                                  Log& log) {
   const c10::ScalarType asked = precisions().at(meta.precision);
-  if (device.is_cuda()) {
+  if (!device.is_cpu()) {
     return asked == c10::kFloat && meta.use_amp ? c10::kHalf : asked;
   }
   if (asked == c10::kHalf) {
@@ -45,6 +44,10 @@ void seed_generator(c10::Device device, std::uint64_t value) {
   generator.set_current_seed(value);
 }
 
+int device_count(c10::DeviceType type) {
+  return c10::impl::hasDeviceGuardImpl(type) ? c10::impl::VirtualGuardImpl(type).deviceCount() : 0;
+}
+
 }  // namespace
 
 std::string Runtime::to_string() const {
@@ -62,13 +65,23 @@ void Runtime::seed(std::uint64_t value) const {
   }
 }
 
+host::DevicePlugin& device_plugin() {
+  for (const std::string& name : runtime_plugin_names(host::DevicePlugin::kFolder)) {
+    // It cannot be loaded beside a LibTorch that was built without CUDA.
+    if (name != "cuda" || device_count(c10::kCUDA) > 0) {
+      return runtime_plugin<host::DevicePlugin>(name);
+    }
+  }
+  static host::DevicePlugin plain;
+  return plain;
+}
+
 int visible_gpus(const MetaSettings& meta) {
-  const int count = meta.device == "cpu" ? 0 : static_cast<int>(torch::cuda::device_count());
+  const int count = meta.device == "cpu" ? 0 : device_count(device_plugin().type());
   if (meta.device == "cuda" && count == 0) {
     fail(
-        "meta.device is \"cuda\", but LibTorch sees no GPU\non a machine with one, tools/run "
-        "builds for it; or "
-        "set meta.device to \"cpu\"");
+        "meta.device is \"cuda\", but LibTorch sees no GPU\nthat takes a GPU, a build of LibTorch "
+        "for CUDA, and a driver that is new enough for it; or set meta.device to \"cpu\"");
   }
   return count;
 }
@@ -88,12 +101,18 @@ Runtime configure_runtime(const MetaSettings& meta, c10::Device device, int rank
     }
     std::erase(runtime.kernels, "");
   } else {
-    at::accelerator::setDeviceIndex(device.index());
+    c10::impl::VirtualGuardImpl(device.type()).setDevice(device);
+    device_plugin().install({.device = device, .graphs = meta.cuda_graphs});
   }
   runtime.precision = choose_precision(meta, device, has_fast_bf16, log);
 
   at::Context& context = at::globalContext();
   context.setUserEnabledCuDNN(meta.cudnn_enable);
+  if (!device.is_cpu()) {
+    context.setAllowTF32CuBLAS(meta.tf32);
+    context.setAllowTF32CuDNN(meta.tf32);
+  }
+  // In this mode cuDNN picks its algorithms by timing them, and so may pick others in each process.
   context.setBenchmarkCuDNN(!meta.keep_reproducibility);
   if (meta.keep_reproducibility) {
     context.setDeterministicCuDNN(true);

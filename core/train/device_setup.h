@@ -10,6 +10,7 @@
 
 #include "core/config/settings.h"
 #include "core/log/log.h"
+#include "sdk/host/device.h"
 
 namespace trainer::core {
 
@@ -31,6 +32,9 @@ struct Runtime {
   /// Sets the generators that models draw from.
   void seed(std::uint64_t value) const;
 };
+
+/// The plugin for this machine's GPUs. Asking starts CUDA, after which a process must not fork.
+host::DevicePlugin& device_plugin();
 
 /// The GPUs that a run with these settings would use.
 int visible_gpus(const MetaSettings& meta);

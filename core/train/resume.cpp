@@ -97,6 +97,12 @@ ConfigChanges check_resumable(const RankContext& rank, const Components& compone
   for (const std::string& change : changes.allowed) {
     rank.log.warn_once("changed since the checkpoint: " + change);
   }
+  if (components.training && !rank.runtime.device.is_cpu() &&
+      !rank.settings().meta.keep_reproducibility) {
+    rank.log.info(
+        "on a GPU, a resumed run differs from an unbroken one by rounding, unless "
+        "meta.keep_reproducibility is true");
+  }
   return changes;
 }
 

@@ -119,7 +119,8 @@ void Session::step(std::int64_t max_batches) {
   state_.offset = batches.after.offset;
   state_.samples += batches.samples;
   state_.validated = false;
-  state_.skipped_steps += runner_.read_results(/*wait=*/false);
+  // The progress line needs a first loss.
+  state_.skipped_steps += runner_.read_results(/*wait=*/throughput().steps == 0);
   components_.fire(Event::kStepEnd);
 
   rank_->monitor.report_progress();
@@ -134,7 +135,11 @@ void Session::step(std::int64_t max_batches) {
   }
 }
 
-void Session::wait_for_step() { state_.skipped_steps += runner_.read_results(/*wait=*/true); }
+void Session::wait_for_step() {
+  const auto began = std::chrono::steady_clock::now();
+  state_.skipped_steps += runner_.read_results(/*wait=*/true);
+  logger_.count_wait(std::chrono::steady_clock::now() - began);
+}
 
 void Session::end_epoch() {
   if (!state_.between_epochs()) {
@@ -154,6 +159,7 @@ void Session::on_epoch_end() {
 }
 
 std::optional<Evaluation> Session::evaluate(std::int64_t max_batches) {
+  wait_for_step();
   auto evaluation = run_validation(*rank_, components_, logger_, requests_, max_batches);
   if (evaluation) {
     const bool ends_run = components_.training && max_batches == kAllBatches &&

@@ -1,5 +1,7 @@
 #include "core/train/step_runner.h"
 
+#include <c10/util/ScopeExit.h>
+
 #include "core/base/error_context.h"
 
 namespace trainer::core {
@@ -22,6 +24,8 @@ void StepRunner::run(std::vector<MicroBatch> micro_batches, const Progress& prog
   progress_ = &progress;
   unread_.push_back({.step = progress.step() + 1, .micro_batches = std::move(micro_batches)});
   TrainStep step(*this);
+  components_->in_train_step = true;
+  const auto leave = c10::make_scope_exit([&] { components_->in_train_step = false; });
   guarded(components_->trainer.label, [&] { components_->trainer.component->train_step(step); });
   // Requests are sent with the gradients, so after a step without any, the ranks have to ask.
   pending_request_ = pending_request_ || unread_.back().updates.empty();

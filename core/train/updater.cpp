@@ -46,6 +46,8 @@ UpdateResult Update::result() const {
 Updater::Updater(const RankContext& rank, Parts parts)
     : rank_(&rank),
       parts_(std::move(parts)),
+      graphed_(GraphedGradients::make(rank, parts_.optimizer.label.text,
+                                      parts_.gradient_sync->parameters())),
       backward_label_(rank.label("the backward pass for " + parts_.optimizer.label.text)) {
   if (rank.runtime.precision == at::kHalf) {
     grad_scaler_.emplace(rank.settings().trainer.train, rank.runtime.device);
@@ -129,26 +131,31 @@ double Updater::rate_factor(const Progress& progress) const {
   return factor;
 }
 
-void Updater::apply(const std::vector<at::Tensor>& gradients, double factor,
-                    const at::Tensor& divisor, const at::Tensor& skip) const {
+void Updater::apply(const Gradients& gradients, double factor) const {
   guarded(parts_.optimizer.label, [&] {
     if (auto* fused = dynamic_cast<FusesStep*>(parts_.optimizer.component)) {
-      fused->fused_step(factor, divisor, skip);
-    } else if (skip.item<float>() == 0) {
-      at::_foreach_div_(gradients, divisor);
+      fused->fused_step(factor, gradients.divisor, gradients.skip);
+    } else if (gradients.skip.item<float>() == 0) {
+      std::vector<at::Tensor> used = gradients.by_parameter;
+      std::erase_if(used, std::not_fn(&at::Tensor::defined));
+      at::_foreach_div_(used, gradients.divisor);
       parts_.optimizer.component->step(factor);
     }
   });
 }
 
-Update Updater::update(std::span<const MicroBatch> micro_batches, const Closure& closure,
-                       const Progress& progress, bool pending_request) {
+Gradients Updater::compute_gradients(std::span<const MicroBatch> micro_batches,
+                                     const Closure& closure, bool pending_request) {
   double samples = 0;
   for (const MicroBatch& part : micro_batches) {
     samples += static_cast<double>(part.global_size);
   }
-  std::vector<LossValue> losses;
-  const at::Tensor totals = backpropagate(micro_batches, closure, pending_request, samples, losses);
+  Gradients result;
+  const at::Tensor totals =
+      backpropagate(micro_batches, closure, pending_request, samples, result.losses);
+  for (const auto& entry : parts_.parameters) {
+    result.by_parameter.push_back(entry.second.grad());
+  }
 
   const at::NoGradGuard no_grad;
   const at::Device device = rank_->runtime.device;
@@ -157,7 +164,6 @@ Update Updater::update(std::span<const MicroBatch> micro_batches, const Closure&
   const DeferredScalar weighted_loss(totals, kWeightedLoss, deferred);
   const DeferredScalar scale =
       grad_scaler_ ? DeferredScalar(grad_scaler_->factor().clone(), deferred) : DeferredScalar();
-  const double factor = rate_factor(progress);
   DeferredScalar norm;
   if (const std::vector<at::Tensor> all = gradients(); !all.empty()) {
     DeferredScalar divisor = grad_scaler_ ? weight / samples * scale : weight / samples;
@@ -165,17 +171,35 @@ Update Updater::update(std::span<const MicroBatch> micro_batches, const Closure&
     if (parts_.max_grad_norm) {
       divisor = divisor * ((norm + kClipEpsilon) / *parts_.max_grad_norm).at_least(1);
     }
+    result.divisor = divisor.tensor(device);
     // A weight of zero makes the norm a NaN.
-    apply(all, factor, divisor.tensor(device),
-          (norm + weighted_loss).is_not_finite().tensor(device));
+    result.skip = (norm + weighted_loss).is_not_finite().tensor(device);
     if (grad_scaler_) {
       grad_scaler_->update(~norm.tensor(device).isfinite() & totals[kWeightedLoss].isfinite() &
                            totals[kWeight].ne(0));
     }
   }
-  return {parts_.name, parts_.optimizer.component->rate() * factor, std::move(losses),
-          DeferredScalar::row_of(
-              {weight, weighted_loss, {totals, kPendingRequest, deferred}, norm, scale}, device)};
+  result.numbers = DeferredScalar::row_of(
+      {weight, weighted_loss, {totals, kPendingRequest, deferred}, norm, scale}, device);
+  return result;
+}
+
+Update Updater::update(std::span<const MicroBatch> micro_batches, const Closure& closure,
+                       const Progress& progress, bool pending_request) {
+  // A graph serves a single rank, which has nobody to tell of a request.
+  Gradients gradients =
+      graphed_ ? graphed_->run(micro_batches, closure,
+                               [&](std::span<const MicroBatch> parts, const Closure& traced) {
+                                 return compute_gradients(parts, traced, /*pending_request=*/false);
+                               })
+               : compute_gradients(micro_batches, closure, pending_request);
+  const at::NoGradGuard no_grad;
+  const double factor = rate_factor(progress);
+  if (gradients.divisor.defined()) {
+    apply(gradients, factor);
+  }
+  return {parts_.name, parts_.optimizer.component->rate() * factor, std::move(gradients.losses),
+          gradients.numbers};
 }
 
 }  // namespace trainer::core

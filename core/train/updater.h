@@ -11,12 +11,10 @@
 #include "core/data/loader.h"
 #include "core/dist/gradient_sync.h"
 #include "core/train/grad_scaler.h"
-#include "core/train/rank_context.h"
+#include "core/train/graphed_gradients.h"
 #include "sdk/host/hosts.h"
 
 namespace trainer::core {
-
-using Closure = std::function<LossValue(const Batch&)>;
 
 /// The numbers of one update, which are the same on all ranks.
 struct UpdateResult {
@@ -84,6 +82,9 @@ class Updater : public detail::OptimizerHost {
   /// There is one only in fp16.
   std::optional<GradScaler>& grad_scaler() { return grad_scaler_; }
 
+  /// It is null unless the run uses CUDA graphs.
+  host::StepGraph* graph() { return graphed_ ? &graphed_->graph() : nullptr; }
+
   /// If the loss or a gradient is not finite on any rank, no rank changes anything. A collective.
   Update update(std::span<const MicroBatch> micro_batches, const Closure& closure,
                 const Progress& progress, bool pending_request);
@@ -91,14 +92,16 @@ class Updater : public detail::OptimizerHost {
  private:
   at::Tensor backpropagate(std::span<const MicroBatch> micro_batches, const Closure& closure,
                            bool pending_request, double samples, std::vector<LossValue>& losses);
+  Gradients compute_gradients(std::span<const MicroBatch> micro_batches, const Closure& closure,
+                              bool pending_request);
   std::vector<at::Tensor> gradients();
   double rate_factor(const Progress& progress) const;
-  void apply(const std::vector<at::Tensor>& gradients, double factor, const at::Tensor& divisor,
-             const at::Tensor& skip) const;
+  void apply(const Gradients& gradients, double factor) const;
 
   const RankContext* rank_;
   Parts parts_;
   std::optional<GradScaler> grad_scaler_;
+  std::unique_ptr<GraphedGradients> graphed_;
   Label backward_label_;
   bool warned_of_no_gradients_ = false;
 };

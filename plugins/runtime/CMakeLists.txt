@@ -19,7 +19,7 @@ endfunction()
 
 add_runtime_plugin(cpu_kernels kernels allocator.cpp attention.cpp batch_norm.cpp gelu.cpp gemm.cpp
   lstm.cpp matrix.cpp max_pool.cpp norm.cpp onednn.cpp plugin.cpp)
-target_link_libraries(cpu_kernels_runtime PRIVATE mimalloc)
+target_link_libraries(cpu_kernels_runtime PRIVATE mimalloc ${CMAKE_DL_LIBS})
 # oneDNN is not linked but loaded by name, so CMake has to be told of its folders.
 target_include_directories(cpu_kernels_runtime SYSTEM PRIVATE
   $<TARGET_PROPERTY:DNNL::dnnl,INTERFACE_INCLUDE_DIRECTORIES>)
@@ -45,22 +45,32 @@ find_path(MPI_INCLUDE_DIR mpi.h PATH_SUFFIXES openmpi mpi)
 find_library(MPI_C_LIBRARY mpi)
 if(MPI_INCLUDE_DIR AND MPI_C_LIBRARY)
   add_runtime_plugin(mpi backends backend.cpp)
-  target_link_libraries(mpi_runtime PRIVATE "${MPI_C_LIBRARY}")
+  target_link_libraries(mpi_runtime PRIVATE "${MPI_C_LIBRARY}" ${CMAKE_DL_LIBS})
   target_include_directories(mpi_runtime SYSTEM PRIVATE "${MPI_INCLUDE_DIR}")
   target_compile_definitions(mpi_runtime PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 endif()
 
 if(EXISTS "${LibTorch_PREFIX}/lib/libtorch_cuda.so")
-  find_path(NCCL_INCLUDE_DIR nccl.h)
-  find_path(CUDA_INCLUDE_DIR cuda_runtime.h HINTS ${CMAKE_PREFIX_PATH} PATHS ENV CUDA_HOME /usr/local/cuda
-    PATH_SUFFIXES include targets/x86_64-linux/include)
-  if(NCCL_INCLUDE_DIR AND CUDA_INCLUDE_DIR)
-    add_runtime_plugin(nccl backends backend.cpp)
-    target_link_libraries(nccl_runtime PRIVATE
-      "${LibTorch_PREFIX}/lib/libtorch_cuda.so" "${LibTorch_PREFIX}/lib/libc10_cuda.so")
-    target_include_directories(nccl_runtime SYSTEM PRIVATE "${NCCL_INCLUDE_DIR}" "${CUDA_INCLUDE_DIR}")
-    target_compile_definitions(nccl_runtime PRIVATE USE_C10D_NCCL)
+  # Python's packages have CUDA's headers in several folders beside torch.
+  file(GLOB beside_torch "${LibTorch_PREFIX}/../nvidia/*/include")
+  set(cuda_headers "")
+  foreach(header cuda_runtime.h crt/host_defines.h nv/target cublas_v2.h cusolverDn.h cusparse.h nccl.h)
+    string(MAKE_C_IDENTIFIER "FOLDER_OF_${header}" folder)
+    find_path(${folder} ${header} NO_CMAKE_PATH HINTS ${beside_torch} ${CMAKE_PREFIX_PATH}
+      PATHS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include targets/x86_64-linux/include)
+    list(APPEND cuda_headers "${${folder}}")
+  endforeach()
+  if(cuda_headers MATCHES "FOLDER_OF_([a-zA-Z0-9_]+)-NOTFOUND")
+    message(WARNING "Without CUDA's header ${CMAKE_MATCH_1}, ranks on GPUs will have no NCCL and no CUDA graphs")
   else()
-    message(WARNING "Without nccl.h and cuda_runtime.h, ranks on GPUs will reduce through Gloo")
+    add_runtime_plugin(cuda devices operator_trace.cpp plugin.cpp rnn.cpp step_graph.cpp)
+    add_runtime_plugin(nccl backends backend.cpp)
+    target_compile_definitions(nccl_runtime PRIVATE USE_C10D_NCCL)
+    foreach(target cuda_runtime nccl_runtime)
+      # They call CUDA only through LibTorch, and so serve its builds for every version of CUDA.
+      target_link_libraries(${target} PRIVATE
+        "${LibTorch_PREFIX}/lib/libtorch_cuda.so" "${LibTorch_PREFIX}/lib/libc10_cuda.so")
+      target_include_directories(${target} SYSTEM PRIVATE ${cuda_headers})
+    endforeach()
   endif()
 endif()

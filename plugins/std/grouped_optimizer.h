@@ -81,7 +81,8 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
   static constexpr const char* kStep = "step";
   using MaybeTensor = std::optional<at::Tensor>;
 
-  /// The parameters of one group that have gradients, as the lists that fused kernels take.
+  /// The parameters of one group and type that have gradients, as the lists that fused kernels
+  /// take.
   struct Work {
     double lr = 0;
     double weight_decay = 0;
@@ -145,10 +146,8 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
 
   void step_groups(double rate_factor, const MaybeTensor& divisor, const MaybeTensor& skip) {
     for (Group& group : groups_) {
-      Work work{.lr = group.lr * rate_factor,
-                .weight_decay = group.weight_decay,
-                .divisor = divisor,
-                .skip = skip};
+      // A fused kernel on a GPU takes tensors of one type only.
+      std::map<at::ScalarType, Work> by_type;
       for (Slot& slot : group.slots) {
         if (!slot.parameter.grad().defined()) {
           continue;
@@ -156,13 +155,18 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
         // The kernels walk through memory in order, and would write outside such a parameter.
         TORCH_CHECK(slot.parameter.is_non_overlapping_and_dense(), "the parameter ", slot.name,
                     " is a strided view of another tensor; register a clone of it");
+        Work& work = by_type[slot.parameter.scalar_type()];
         work.parameters.push_back(slot.parameter);
         work.gradients.push_back(slot.parameter.grad());
         for (const std::string& kind : kinds_) {
           work.state[kind].push_back(slot.state_of(kind));
         }
       }
-      if (!work.parameters.empty()) {
+      for (auto& [type, work] : by_type) {
+        work.lr = group.lr * rate_factor;
+        work.weight_decay = group.weight_decay;
+        work.divisor = divisor;
+        work.skip = skip;
         update(work);
       }
     }

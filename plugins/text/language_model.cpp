@@ -42,8 +42,11 @@ std::string read_prompt(const fs::path& file) {
   std::string prompt = all.str();
   check_text(prompt, file);
   // Editors and echo end a file with a line break, which is no part of the sentence to go on with.
-  prompt.resize(prompt.size() - (prompt.ends_with('\n') ? 1 : 0));
-  prompt.resize(prompt.size() - (prompt.ends_with('\r') ? 1 : 0));
+  for (const char last : {'\n', '\r'}) {
+    if (prompt.ends_with(last)) {
+      prompt.pop_back();
+    }
+  }
   return prompt;
 }
 

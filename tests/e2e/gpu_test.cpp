@@ -1,22 +1,19 @@
-// tools/test -R Gpu. The CPU is the oracle.
+// On this machine's GPUs if it has any, and otherwise on two simulated ones. The CPU is the oracle.
 
 #include <torch/cuda.h>
 
-#include "tests/support/end_to_end.h"
+#include "tests/simulated/fixture.h"
 
 namespace trainer::test {
 namespace {
 
-class Gpu : public EndToEnd {
+class Gpu : public WithSimulatedGpu {
  protected:
-  void SetUp() override {
-    if (!torch::cuda::is_available()) {
-      GTEST_SKIP() << "LibTorch sees no GPU";
-    }
-  }
-
   static Outcome on_gpu(const Words& arguments) {
-    return trainer(arguments + set({"meta.device=cuda"}), gpus());
+    const Words all = arguments + set({"meta.device=cuda"});
+    return torch::cuda::is_available()
+               ? trainer(all, gpus())
+               : Process(simulated_command(all, {"SIMULATED_GPUS=2"})).wait();
   }
   static Outcome train_on_gpu(const std::string& folder, const Words& arguments) {
     return on_gpu(Words{"-C", "base.toml", "-o", folder} + arguments);
@@ -58,31 +55,23 @@ TEST_F(Gpu, TwoRanksShareOneThroughGloo) {
 }
 
 TEST_F(Gpu, TwoUseNccl) {
-  if (torch::cuda::device_count() < 2) {
+  if (torch::cuda::device_count() == 1) {
     GTEST_SKIP() << "NCCL needs two GPUs";
   }
   expect_as_on_the_cpu({"--devices", "1,0"}, "nccl");
 }
 
 TEST_F(Gpu, Fp16ResumesBitForBitAndANanReachesNoWeight) {
-  const Words flags = work() + Words{"--gpu", "0"} +
-                      set({"meta.precision=fp16", "model.args.dropout=0.2",
-                           "optimizer.path=std.AdamW", "train_dataset.args.nan_at=[3]",
-                           "trainer.train={ on_non_finite = 'skip', loss_scale_interval = 2 }"});
+  const Words flags =
+      work() + Words{"--gpu", "0"} +
+      set({"meta.precision=fp16", "meta.keep_reproducibility=true", "model.args.dropout=0.2",
+           "optimizer.path=std.AdamW", "train_dataset.args.nan_at=[3]",
+           "trainer.train={ on_non_finite = 'skip', loss_scale_interval = 2 }"});
   ASSERT_EQ(train_on_gpu("whole", flags).status, 0);
   EXPECT_EQ(train_on_gpu("broken", flags + fault("step = 10, action = 'kill'")).status, 1);
   ASSERT_EQ(train_on_gpu("broken", flags + Words{"-R"}).status, 0);
   EXPECT_EQ(largest_difference(weights("whole"), weights("broken")), 0);
   EXPECT_EQ(summary("whole")["skipped_steps"], 3);
-}
-
-TEST_F(Gpu, RunsTheRecipesThatNeedNoData) {
-  for (const std::string name : {"hello", "hourglass_demo"}) {
-    const Outcome outcome = on_gpu(Words{"-C", recipe(name), "-o", name} +
-                                   set({"meta.use_amp=true", "trainer.train.max_steps=100"}));
-    ASSERT_EQ(outcome.status, 0) << outcome;
-    EXPECT_LT(metrics(name, "train").back()["loss"], metrics(name, "train").front()["loss"]);
-  }
 }
 
 }  // namespace

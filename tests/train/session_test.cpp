@@ -195,15 +195,18 @@ TEST_F(SessionTest, NumbersKeptInTensorsAsOnAGpuTakeTheSameSteps) {
   }
 }
 
-TEST_F(SessionTest, AnAsynchronousDeviceIsReadOneStepLate) {
+TEST_F(SessionTest, AnAsynchronousDeviceIsReadOneStepLateAfterTheFirst) {
   TinyRun run;
   run.rank.runtime.asynchronous = true;
   Session session(run.rank, run.interrupts);
   session.start();
   session.step();
-  EXPECT_EQ(session.latest_loss(), 0);
-  session.wait_for_step();
   EXPECT_NEAR(session.latest_loss(), 10, 1e-6);
+  session.step();
+  EXPECT_NEAR(session.latest_loss(), 10, 1e-6);
+  session.wait_for_step();
+  // w is now 0.1, and the points are 3 and 4.
+  EXPECT_NEAR(session.latest_loss(), 1.9 * 1.9 * 12.5, 1e-4);
 }
 
 TEST_F(SessionTest, AViewThatOneRankCannotTakeEndsAllBeforeAnythingIsSaved) {

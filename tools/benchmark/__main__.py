@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmark import report
 from benchmark.contenders import CONTENDERS, Bench, Run
 from benchmark.results import Result
-from benchmark.workloads import BF16_TOLERANCE, WORKLOADS, Workload
+from benchmark.workloads import ROUGH_TOLERANCE, WORKLOADS, Workload
 
 
 def positive(text: str) -> int:
@@ -27,7 +27,7 @@ def parse_options() -> argparse.Namespace:
     add("--quick", action="store_true", help="one short round, without Lightning or start times")
     add("--json", action="store_true", help="print only the median samples a second, as JSON")
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    add("--contenders", nargs="+", choices=CONTENDERS, help="tuned is eager or compiled")
+    add("--contenders", nargs="+", choices=CONTENDERS, help="graphs is trainer with CUDA graphs")
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--precision", choices=["fp32", "bf16"], default="fp32")
     add("--rounds", type=positive, help="runs of each contender (default: 2)")
@@ -36,9 +36,8 @@ def parse_options() -> argparse.Namespace:
     add("--chart", type=Path, metavar="FILE.svg", help="also draw the rates")
     options = parser.parse_args()
     options.rounds = options.rounds or (1 if options.quick else 2)
-    options.contenders = options.contenders or [
-        name for name in CONTENDERS if name != "lightning" or not options.quick
-    ]
+    left_out = ["lightning"] * options.quick + ["graphs"] * (options.device == "cpu")
+    options.contenders = options.contenders or [name for name in CONTENDERS if name not in left_out]
     if options.chart and not options.chart.parent.is_dir():
         parser.error(f"--chart: there is no folder {options.chart.parent}")
     return options
@@ -63,7 +62,9 @@ def compare(bench: Bench, workload: Workload, options: argparse.Namespace) -> Re
                     measurement if window == 1 else bench.measure(replace(run, window=1, windows=1))
                 )
                 result.starts.setdefault(contender, []).append(first.seconds_to_first_reading)
-    tolerance = BF16_TOLERANCE if options.precision == "bf16" else workload.loss_tolerance
+    # On a GPU, products are in TF32, and a window has many more steps.
+    is_rough = options.precision == "bf16" or options.device == "cuda"
+    tolerance = ROUGH_TOLERANCE if is_rough else workload.loss_tolerance
     if not result.loss_difference() <= tolerance:
         losses = "".join(f"\n  {name}: {runs[0].losses}" for name, runs in result.runs.items())
         sys.exit(f"error: the contenders of {workload.name} compute different losses{losses}")

@@ -14,8 +14,6 @@ import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tensorboard.compat.proto.event_pb2 import Event
-
 from benchmark.workloads import WORKLOADS
 
 BASELINE_MODULES = {
@@ -24,7 +22,8 @@ BASELINE_MODULES = {
     "eager": "tuned",
     "compiled": "tuned",
 }
-CONTENDERS = ["trainer", *BASELINE_MODULES]
+# "graphs" is trainer with meta.cuda_graphs.
+CONTENDERS = ["trainer", "graphs", *BASELINE_MODULES]
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class Bench:
 
     def command(self, run: Run) -> list[str]:
         workload = WORKLOADS[run.workload]
-        if run.contender != "trainer":
+        if run.contender in BASELINE_MODULES:
             torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
             launcher = [*torchrun, f"--nproc-per-node={workload.ranks}"] * (workload.ranks > 1)
             module = f"benchmark.baselines.{BASELINE_MODULES[run.contender]}"
@@ -61,6 +60,8 @@ class Bench:
         settings = [
             f"meta.device={run.device}",
             f"meta.precision={run.precision}",
+            "meta.tf32=true",
+            f"meta.cuda_graphs={json.dumps(run.contender == 'graphs')}",
             f"train_dataset.dataloader.batch_size={workload.batch}",
             f"train_dataset.dataloader.pin_memory={json.dumps(run.device == 'cuda')}",
             f"trainer.train.log_interval={run.window}",
@@ -105,16 +106,16 @@ class Bench:
         workload = WORKLOADS[run.workload]
         samples = run.window * workload.batch * workload.ranks
         started = time.time()
-        _, peak_bytes = self.execute(self.command(run), workload.ranks)
-        if run.contender == "trainer":
+        printed, peak_bytes = self.execute(self.command(run), workload.ranks)
+        if run.contender == "graphs" and ("was captured" not in printed or "without a" in printed):
+            print(f"{printed}warning: {run.workload} did not run as a graph", file=sys.stderr)
+        if run.contender not in BASELINE_MODULES:
             seen = json.loads((output / "summary.json").read_text())["samples"]
             if seen != samples * run.windows:
                 sys.exit("error: --set must leave the batch size and the number of steps alone")
-        readings = (
-            trainer_readings(output, run)
-            if run.contender == "trainer"
-            else baseline_readings(output)
-        )
+            readings = trainer_readings(output, run)
+        else:
+            readings = baseline_readings(output)
         if len(readings) != run.windows:
             sys.exit(f"error: {run} left {len(readings)} readings")
         times, losses = zip(*readings, strict=True)
@@ -131,23 +132,31 @@ def baseline_readings(folder: Path) -> list[tuple[float, float]]:
     return [(line["time"], line["loss"]) for line in lines]
 
 
-def trainer_readings(folder: Path, run: Run) -> list[tuple[float, float]]:
+def times_of_training_lines(folder: Path) -> list[float]:
     """From TensorBoard's clock. trainer's own samples_per_second leaves out its logging."""
     records = next((folder / "tensorboard").iterdir()).read_bytes()
+    times = []
+    start = 0
+    while start < len(records):
+        # After a record's length and checksum comes an event, whose first field is the time.
+        length, wall_time = struct.unpack_from("<Q5xd", records, start)
+        if b"train/samples_per_second" in records[start : start + 16 + length]:
+            times.append(wall_time)
+        start += 16 + length
+    return times
+
+
+def trainer_readings(folder: Path, run: Run) -> list[tuple[float, float]]:
+    lines = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
     readings = []
     steps = 0
     total = 0.0
-    while records:
-        (length,) = struct.unpack_from("<Q", records)
-        event = Event.FromString(records[12 : 12 + length])
-        records = records[16 + length :]
-        for value in event.summary.value:
-            if value.tag != "train/loss":
-                continue
-            # An epoch's end writes a line too, in the middle of a window.
-            total += value.simple_value * (event.step - steps)
-            steps = event.step
-            if steps % run.window == 0:
-                readings.append((event.wall_time, total / run.window))
-                total = 0
+    training = (line for line in lines if line["phase"] == "train")
+    for line, wall_time in zip(training, times_of_training_lines(folder), strict=True):
+        # An epoch's end writes a line too, in the middle of a window.
+        total += line["loss"] * (line["step"] - steps)
+        steps = line["step"]
+        if steps % run.window == 0:
+            readings.append((wall_time, total / run.window))
+            total = 0
     return readings

@@ -4,7 +4,13 @@ import statistics
 
 from benchmark.results import Result
 
-COLOURS = {"stock": "#a9b1ba", "lightning": "#7d8791", "tuned": "#4a545e", "trainer": "#d9480f"}
+COLOURS = {
+    "stock": "#a9b1ba",
+    "lightning": "#7d8791",
+    "tuned": "#4a545e",
+    "trainer": "#d9480f",
+    "graphs": "#f08c00",
+}
 
 
 def rounded(rate: float) -> str:

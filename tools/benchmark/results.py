@@ -22,7 +22,7 @@ class Result:
         return max((name for name in ("eager", "compiled") if name in self.runs), key=self.rate)
 
     def columns(self) -> list[str]:
-        shown = [name for name in ("trainer", "stock", "lightning") if name in self.runs]
+        shown = [name for name in ("trainer", "graphs", "stock", "lightning") if name in self.runs]
         return shown + ["tuned"] * ("eager" in self.runs or "compiled" in self.runs)
 
     def rates(self, column: str) -> list[float]:

@@ -1,6 +1,6 @@
 # The program is a library, so that tests can call its parts. This half needs no header of LibTorch's.
 add_library(program_without_torch OBJECT
-  options.cpp rank_status.cpp scripts.cpp task.cpp
+  gpu_errors.cpp options.cpp rank_status.cpp scripts.cpp task.cpp
   check/check_report.cpp check/library_check.cpp
   commands/demo_data.cpp commands/listing.cpp commands/scaffold.cpp commands/schema.cpp
   launch/backend_choice.cpp launch/make_task.cpp launch/network.cpp launch/placement.cpp

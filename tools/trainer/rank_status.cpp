@@ -2,13 +2,17 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <exception>
 #include <initializer_list>
+
+#include "tools/trainer/gpu_errors.h"
 
 namespace trainer::cli {
 namespace {
 
 // A signal handler can reach nothing but globals.
 RankStatus* current_status = nullptr;
+std::terminate_handler usual_terminate = nullptr;
 std::atomic<std::chrono::steady_clock::rep> first_asked_at = 0;
 thread_local const char* thread_activity = "";
 thread_local bool is_main_thread = false;
@@ -47,6 +51,24 @@ void on_crash(int signal) {
   static_cast<void>(std::raise(signal));
 }
 
+/// After a fault on a GPU, every call to CUDA throws, even in a destructor or in NCCL's threads.
+[[noreturn]] void on_terminate() {
+  try {
+    if (const std::exception_ptr exception = std::current_exception()) {
+      std::rethrow_exception(exception);
+    }
+  } catch (const std::exception& error) {
+    current_status->report_exception(
+        fmt::format("{}{}{}", thread_activity, *thread_activity == '\0' ? "" : ": ", error.what()));
+  } catch (...) {
+    usual_terminate();
+  }
+  if (current_status->error.front() == '\0') {
+    usual_terminate();
+  }
+  std::_Exit(kExitFailure);
+}
+
 void handle(std::initializer_list<int> signals, void (*handler)(int), unsigned flags) {
   struct sigaction action{};
   action.sa_handler = handler;
@@ -66,6 +88,13 @@ void handle(std::initializer_list<int> signals, void (*handler)(int), unsigned f
 }  // namespace
 
 void RankStatus::set_error(std::string_view message) { copy_text(error, message); }
+
+void RankStatus::report_exception(const std::string& text) {
+  if (const auto explained = explain_gpu_error(text, suspects);
+      explained && error.front() == '\0') {
+    set_error(*explained);
+  }
+}
 
 void RankStatus::set_phase(Phase phase, bool active) {
   switch (phase) {
@@ -89,6 +118,7 @@ void RankStatus::handle_signals(bool has_supervisor) {
          has_supervisor ? on_request : on_request_without_supervisor, SA_RESTART);
   if (has_supervisor) {
     handle({SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}, on_crash, SA_RESETHAND);
+    usual_terminate = std::set_terminate(on_terminate);
   }
 }
 

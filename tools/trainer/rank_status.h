@@ -21,6 +21,7 @@ struct RankStatus final : RankMonitor {
   void report_progress() override { ++ticks; }
   void set_phase(Phase phase, bool active) override;
   const char* set_activity(const char* name) override;
+  void report_exception(const std::string& text) override;
   void set_error(std::string_view message);
 
   /// From now on, this process records signals and crashes here. Without a supervisor, it also does
@@ -41,6 +42,8 @@ struct RankStatus final : RankMonitor {
   std::atomic<bool> finished = false;
   /// All ranks reached `error` together, so it belongs to none of them.
   std::atomic<bool> error_is_shared = false;
+  /// The models and the loss, for explain_gpu_error. Only the rank's own process can read it.
+  std::string suspects;
   std::array<char, 1024> activity{};
   std::array<char, 65536> error{};
 };

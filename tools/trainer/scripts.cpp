@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "core/base/install.h"
+#include "core/config/expand_path.h"
 
 namespace trainer::cli {
 namespace {
@@ -22,6 +23,10 @@ std::vector<char*> bash_command(const char* script, std::vector<std::string>& ar
 }
 
 }  // namespace
+
+fs::path own_program() {
+  return environment_variable("TRAINER_COMMAND").value_or(install_prefix() / "bin/trainer");
+}
 
 void exec_script(const char* script, std::vector<std::string> arguments) {
   static_cast<void>(std::signal(SIGPIPE, SIG_DFL));

@@ -31,6 +31,9 @@ struct Task {
   fs::path checked_plugin;
   Placement placement;
   std::string backend;
+  /// Whether -d names the backend, so that no other may take its place.
+  bool backend_is_named = false;
+  int visible_gpus = 0;
   /// The GPUs to choose from; empty for all.
   std::vector<int> devices;
   bool verbose = false;

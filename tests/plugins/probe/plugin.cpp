@@ -17,6 +17,7 @@ TRAINER_PLUGIN("probe probe.extra", "1.2.3", registry) {
   probe::add_callbacks(registry);
   probe::add_datasets(registry);
   probe::add_flaws(registry);
+  probe::add_habits(registry);
   probe::add_models(registry);
   probe::add_training(registry);
 }

@@ -15,6 +15,7 @@ using trainer::Event;
 void add_callbacks(trainer::Registry& registry);
 void add_datasets(trainer::Registry& registry);
 void add_flaws(trainer::Registry& registry);
+void add_habits(trainer::Registry& registry);
 void add_models(trainer::Registry& registry);
 void add_training(trainer::Registry& registry);
 

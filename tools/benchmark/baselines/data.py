@@ -1,10 +1,12 @@
-"""Each workload's data: sample by sample for a DataLoader, or whole in memory."""
+"""Each workload's data: sample by sample for a DataLoader, or whole in memory.
 
+Only Images needs more than torch, so the tuned baseline also runs in the GPU kit.
+"""
+
+import wave
 from pathlib import Path
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset
 
@@ -15,9 +17,18 @@ MEAN, DEVIATION = 0.2860, 0.3530
 Pair = tuple[Tensor, Tensor]
 
 
-def fashion_mnist() -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-    images, labels = (np.fromfile(name, np.uint8) for name in IDX_FILES)
+def as_tensor(content: bytes, dtype: torch.dtype) -> Tensor:
+    return torch.frombuffer(bytearray(content), dtype=dtype)
+
+
+def fashion_mnist() -> Pair:
+    images, labels = (as_tensor(Path(name).read_bytes(), torch.uint8) for name in IDX_FILES)
     return images[16:].reshape(-1, 28, 28), labels[8:]
+
+
+def read_clip(file: Path) -> Tensor:
+    with wave.open(str(file)) as clip:
+        return as_tensor(clip.readframes(clip.getnframes()), torch.int16) / 32768
 
 
 class Images(Dataset[tuple[Tensor, int]]):
@@ -27,7 +38,7 @@ class Images(Dataset[tuple[Tensor, int]]):
         from PIL import Image
         from torchvision import transforms
 
-        self.images, self.labels = fashion_mnist()
+        self.images, self.labels = (part.numpy() for part in fashion_mnist())
         self.transform = transforms.Compose(
             [Image.fromarray, transforms.ToTensor(), transforms.Normalize(MEAN, DEVIATION)]
         )
@@ -41,22 +52,18 @@ class Images(Dataset[tuple[Tensor, int]]):
 
 class Tokens(Dataset[Pair]):
     def __init__(self) -> None:
-        self.tokens = np.memmap("tokens.bin", np.uint16, "r")
+        self.tokens = as_tensor(Path("tokens.bin").read_bytes(), torch.int16)
 
     def __len__(self) -> int:
         return (len(self.tokens) - 1) // CONTEXT
 
     def __getitem__(self, index: int) -> Pair:
-        window = self.tokens[index * CONTEXT : (index + 1) * CONTEXT + 1]
-        tokens = torch.from_numpy(window.astype(np.int64))
+        tokens = self.tokens[index * CONTEXT : (index + 1) * CONTEXT + 1].long()
         return tokens[:-1], tokens[1:]
 
 
 class Clips(Dataset[Pair]):
     def __init__(self) -> None:
-        import soundfile
-
-        self.read = soundfile.read
         self.names = sorted(file.name for file in Path("clips/noisy").iterdir())
 
     def __len__(self) -> int:
@@ -64,8 +71,7 @@ class Clips(Dataset[Pair]):
 
     def __getitem__(self, index: int) -> Pair:
         noisy, clean = (
-            torch.from_numpy(self.read(Path("clips", part, self.names[index]), dtype="float32")[0])
-            for part in ("noisy", "clean")
+            read_clip(Path("clips", part, self.names[index])) for part in ("noisy", "clean")
         )
         return noisy, clean
 
@@ -77,8 +83,8 @@ def samples(task: str) -> Images | Tokens | Clips:
 def in_memory(task: str) -> Pair:
     if task in ("mlp", "cnn"):
         images, labels = fashion_mnist()
-        pixels = torch.tensor(images).unsqueeze(1).float().div_(255).sub_(MEAN).div_(DEVIATION)
-        return pixels, torch.tensor(labels).long()
+        pixels = images.unsqueeze(1).float().div_(255).sub_(MEAN).div_(DEVIATION)
+        return pixels, labels.long()
     dataset = samples(task)
     inputs, targets = torch.utils.data.default_collate([dataset[at] for at in range(len(dataset))])
     return inputs, targets

@@ -1,11 +1,12 @@
 """prepare FASHION_MNIST TASK...: writes what all contenders share, the data and first weights."""
 
+import array
 import gzip
+import math
 import sys
+import wave
 from pathlib import Path
 
-import numpy as np
-import soundfile
 import torch
 
 from benchmark import workloads as sizes
@@ -13,28 +14,34 @@ from benchmark.baselines.data import IDX_FILES
 from benchmark.baselines.models import TASKS
 
 
-def write_tokens(random: np.random.Generator) -> None:
-    tokens = random.zipf(1.3, 1024 * sizes.CONTEXT + 1) % sizes.VOCABULARY
-    tokens.astype(np.uint16).tofile("tokens.bin")
+def write_tokens() -> None:
+    """By Zipf's law, as words are."""
+    weights = torch.arange(1, sizes.VOCABULARY + 1) ** -1.3
+    tokens = torch.multinomial(weights, 1024 * sizes.CONTEXT + 1, replacement=True)
+    Path("tokens.bin").write_bytes(array.array("H", tokens.tolist()).tobytes())
 
 
-def write_clips(random: np.random.Generator) -> None:
-    seconds = np.arange(sizes.CLIP_SAMPLES) / sizes.RATE
+def write_clips() -> None:
+    turns = 2 * math.pi * torch.arange(sizes.CLIP_SAMPLES, dtype=torch.double) / sizes.RATE
+    harmonics = torch.arange(1, 20).unsqueeze(1)
     for number in range(32):
-        pitch = random.uniform(100, 300)
-        clean = sum(np.sin(2 * np.pi * pitch * n * seconds) / n for n in range(1, 20))
-        clean = 0.1 * clean * np.sin(2 * np.pi * random.uniform(1, 3) * seconds) ** 2
-        noisy = clean + random.normal(0, 0.03, len(seconds))
+        pitch, swell = 100 + 200 * torch.rand(()), 1 + 2 * torch.rand(())
+        clean = ((pitch * harmonics * turns).sin() / harmonics).sum(0)
+        clean *= 0.1 * (swell * turns).sin() ** 2
+        noisy = clean + 0.03 * torch.randn_like(clean)
         for part, samples in {"clean": clean, "noisy": noisy}.items():
             Path("clips", part).mkdir(parents=True, exist_ok=True)
-            soundfile.write(f"clips/{part}/{number:02}.wav", samples, sizes.RATE)
+            with wave.open(f"clips/{part}/{number:02}.wav", "wb") as clip:
+                clip.setparams((1, 2, sizes.RATE, 0, "NONE", ""))
+                clip.writeframes(array.array("h", (32767 * samples).short().tolist()).tobytes())
 
 
 def main() -> None:
     for name in IDX_FILES:
         Path(name).write_bytes(gzip.decompress(Path(sys.argv[1], f"{name}.gz").read_bytes()))
-    write_tokens(np.random.default_rng(0))
-    write_clips(np.random.default_rng(0))
+    torch.manual_seed(0)
+    write_tokens()
+    write_clips()
     for task in sys.argv[2:]:
         torch.manual_seed(0)
         torch.save(TASKS[task]().weights_for_trainer(), f"{task}.pt")

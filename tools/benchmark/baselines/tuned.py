@@ -10,6 +10,7 @@ from benchmark.baselines.job import Job
 
 def main() -> None:
     torch.set_flush_denormal(True)
+    torch.backends.cuda.matmul.allow_tf32 = True
     job = Job()
     for parameter in job.task.parameters():
         if parameter.dim() == 4:

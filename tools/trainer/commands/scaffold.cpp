@@ -10,6 +10,7 @@
 #include "core/base/text.h"
 #include "core/config/expand_path.h"
 #include "core/plugin/catalog.h"
+#include "tools/trainer/scripts.h"
 
 namespace trainer::cli {
 namespace {
@@ -74,14 +75,14 @@ std::map<std::string, std::string> render(const std::string& name, const std::st
     boost::replace_all(entry.second, "@KIND@", kind);
     boost::replace_all(entry.second, "my_module", name);
     // Last, so that nothing in the path is taken for a placeholder.
-    boost::replace_all(entry.second, "@TRAINER@", shell_word(install_prefix() / "bin/trainer"));
+    boost::replace_all(entry.second, "@TRAINER@", shell_word(own_program()));
   }
   return files;
 }
 
 /// How the user's shell reaches this program.
 std::string own_command() {
-  const fs::path program = install_prefix() / "bin/trainer";
+  const fs::path program = own_program();
   for (const std::string& folder : split(environment_variable("PATH").value_or(""), ':')) {
     if (std::error_code ignored; fs::exists(fs::path(folder) / "trainer", ignored)) {
       return fs::equivalent(fs::path(folder) / "trainer", program, ignored) ? "trainer"

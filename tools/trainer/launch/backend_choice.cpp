@@ -19,9 +19,8 @@ std::string obstacle_to_nccl(const PlacementFlags& flags, const Placement& place
   if (visible_gpus == 0) {
     return "NCCL needs GPUs, and this run sees none";
   }
-  // A wrapper script may have given each of a launcher's ranks its own, so -d nccl is believed.
-  const int ranks =
-      std::max(placement.ranks, flags.backend.empty() ? placement.ranks_on_these_gpus : 1);
+  // Another launcher may show each rank other GPUs, so those ranks compare theirs when they meet.
+  const int ranks = placement.has_all_ranks() ? placement.ranks : 1;
   std::set<int> gpus;
   for (int rank = 0; rank < ranks; ++rank) {
     gpus.insert(choose_gpu(flags.devices, visible_gpus, rank));

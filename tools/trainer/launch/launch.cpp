@@ -27,6 +27,7 @@ void place_ranks(Task& task, const Options& options, int gpus) {
   flags.one_rank_by_default = options.no_fork;
   task.placement =
       task.mode == Mode::kCheck ? place({}, gpus, unset) : place(flags, gpus, environment_variable);
+  task.visible_gpus = gpus;
   task.devices = options.placement.devices;
   if (task.needs_one_rank()) {
     task.placement.world_size = task.placement.ranks = 1;
@@ -38,6 +39,7 @@ void place_ranks(Task& task, const Options& options, int gpus) {
   }
   const BackendChoice backend = choose_backend(options.placement, task.placement, gpus);
   task.backend = backend.name;
+  task.backend_is_named = !options.placement.backend.empty();
   if (!backend.warning.empty()) {
     print_to_stderr(fmt::format("warning: {}\n", backend.warning));
   }

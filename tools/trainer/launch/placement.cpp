@@ -90,7 +90,6 @@ std::optional<Placement> from_launcher(const Variables& variables, bool has_url)
                         .parent_path()
                         .parent_path()
                         .parent_path();
-    placement.ranks_on_these_gpus = variables.number("LOCAL_WORLD_SIZE", 1);
     return placement;
   }
   if (variables.has("OMPI_COMM_WORLD_SIZE")) {

@@ -35,8 +35,6 @@ struct Placement {
   RendezvousConfig rendezvous = {};
   /// torchrun's name for the job, which stays the same when it starts the ranks again.
   std::string job = {};
-  /// The number of ranks that see the same GPUs as these, counting those of other processes.
-  int ranks_on_these_gpus = 1;
 
   bool has_rank_zero() const { return first_rank == 0; }
   bool has_all_ranks() const { return ranks == world_size; }

@@ -135,6 +135,22 @@ SharedStore join_ranks(const GroupOptions& member, Rendezvous& rendezvous) {
   return shared;
 }
 
+std::string find_shared_gpu(const GroupOptions& member, c10d::Store& store,
+                            const std::string& own_gpu) {
+  store.set(fmt::format("gpu/{}", member.rank), own_gpu);
+  std::map<std::string, int> users;
+  std::string found;
+  member.monitor->set_phase(RankMonitor::Phase::kWaitingForRanks, true);
+  for (int rank = 0; rank < member.world_size; ++rank) {
+    const auto [user, is_new] = users.emplace(store.get_to_str(fmt::format("gpu/{}", rank)), rank);
+    if (!is_new && found.empty()) {
+      found = fmt::format("ranks {} and {} share one", user->second, rank);
+    }
+  }
+  member.monitor->set_phase(RankMonitor::Phase::kWaitingForRanks, false);
+  return found;
+}
+
 void leave_ranks(const GroupOptions& member, const Rendezvous& rendezvous) {
   if (host::BackendPlugin* plugin = messenger_of(member, rendezvous.config())) {
     plugin->disconnect();

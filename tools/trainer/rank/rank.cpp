@@ -5,6 +5,7 @@
 #include "core/plugin/catalog.h"
 #include "core/train/session.h"
 #include "tools/trainer/check/plugin_check.h"
+#include "tools/trainer/gpu_errors.h"
 #include "tools/trainer/rank/config_consistency.h"
 #include "tools/trainer/rank/join_ranks.h"
 #include "tools/trainer/rank/model_summary.h"
@@ -19,7 +20,7 @@ void describe_run(const Task& task, const RankContext& rank, Session& session) {
     rank.log.info(model_summary(model.label().text, model.model()));
   }
   rank.log.info(counted(rank.group.size(), "rank") + " " + rank.runtime.to_string() +
-                (rank.group.size() > 1 ? ", joined by " + task.backend : ""));
+                (rank.group.process_group() ? ", joined by " + task.backend : ""));
   if (const auto& training = session.components().training) {
     rank.log.info(fmt::format("{} in global batches of {}: {} an epoch, {} in all",
                               counted(training->sampler.dataset_size, "training sample"),
@@ -131,17 +132,54 @@ int run_session(Task& task, const RankContext& rank, Catalog& catalog, Terminal&
                                    : validate_only(session, rank, status.interrupts);
 }
 
-Runtime set_up_process(const Task& task, const MetaSettings& meta, const Group& group, Log& log) {
-  c10::Device device = c10::kCPU;
-  if (const int gpus = visible_gpus(meta); gpus > 0) {
-    const int local_rank =
-        task.placement.first_local_rank + group.rank() - task.placement.first_rank;
-    device = {c10::kCUDA,
-              static_cast<c10::DeviceIndex>(choose_gpu(task.devices, gpus, local_rank))};
+c10::Device device_of(const Task& task, int rank) {
+  if (task.visible_gpus == 0) {
+    return c10::kCPU;
   }
+  const int local_rank = task.placement.first_local_rank + rank - task.placement.first_rank;
+  return {device_plugin().type(),
+          static_cast<c10::DeviceIndex>(choose_gpu(task.devices, task.visible_gpus, local_rank))};
+}
+
+/// Changes the task's backend to Gloo if NCCL turns out not to suit the ranks' GPUs.
+SharedStore meet(Task& task, const GroupOptions& member, Rendezvous& rendezvous, Log& log) {
+  SharedStore shared = join_ranks(member, rendezvous);
+  if (task.backend != "nccl") {
+    return shared;
+  }
+  const std::string own_gpu = device_plugin().uuid(device_of(task, member.rank).index());
+  if (const std::string sharing = find_shared_gpu(member, *shared.store, own_gpu);
+      !sharing.empty()) {
+    const std::string obstacle = "NCCL needs a GPU for each rank, and " + sharing;
+    if (task.backend_is_named) {
+      throw SharedError(fmt::format("-d nccl: {}\nor use -d gloo", obstacle));
+    }
+    log.warn_once("using Gloo, which is slower: " + obstacle);
+    task.backend = kGloo;
+    shared.only_gloo = true;
+  }
+  return shared;
+}
+
+/// "[model] vision.CNN or [loss_function] std.cross_entropy"
+std::string models_and_loss(const Config& config) {
+  const auto label_of = [](const Value& slot) {
+    return fmt::format("[{}] {}", slot.location, slot.find("path")->text);
+  };
+  std::vector<std::string> names;
+  for (const auto& entry : config.settings.models) {
+    names.push_back(label_of(*entry.second.config));
+  }
+  if (const auto& loss = config.settings.loss_function) {
+    names.push_back(label_of(*loss->config));
+  }
+  return fmt::to_string(fmt::join(names, " or "));
+}
+
+Runtime set_up_process(const Task& task, const MetaSettings& meta, const Group& group, Log& log) {
   const std::string cores = cores_id();
   const auto sharing = std::ranges::count(group.all_gather_bytes(cores), cores);
-  return configure_runtime(meta, device, static_cast<int>(sharing), log);
+  return configure_runtime(meta, device_of(task, group.rank()), static_cast<int>(sharing), log);
 }
 
 int do_task(Task task, const Group& group, Terminal& terminal, Log& log, RankStatus& status) {
@@ -156,6 +194,7 @@ int do_task(Task task, const Group& group, Terminal& terminal, Log& log, RankSta
   if (!task.placement.has_all_ranks()) {
     check_same_task(task, config, group, log);
   }
+  status.suspects = models_and_loss(config);
   check_same_plugins(catalog.builds(), group, log);
   const RankContext rank{.config = config,
                          .find_component = catalog.finder(),
@@ -183,7 +222,7 @@ int do_task(Task task, const Group& group, Terminal& terminal, Log& log, RankSta
 
 }  // namespace
 
-int run_rank(const Task& task, int rank, Rendezvous& rendezvous, RankStatus& status) {
+int run_rank(Task task, int rank, Rendezvous& rendezvous, RankStatus& status) {
   Terminal terminal;
   const Log::Listener show = [&](Log::Level level, std::string_view message) {
     terminal.show_message(rank, task.verbose, level, message);
@@ -191,21 +230,26 @@ int run_rank(const Task& task, int rank, Rendezvous& rendezvous, RankStatus& sta
   // There is no log file until rank 0 has answered, which shows that the folder is this run's.
   Log log({}, show);
   try {
-    const GroupOptions member{.rank = rank,
-                              .world_size = task.placement.world_size,
-                              .backend = task.backend,
-                              .monitor = &status};
+    const GroupOptions member{
+        .rank = rank,
+        .world_size = task.placement.world_size,
+        .backend = task.backend,
+        .monitor = &status,
+        .gpu_type = task.visible_gpus > 0 ? device_plugin().type() : c10::kCUDA,
+        .connect_alone = task.backend == "nccl"};
     // The group is never destroyed. Closing it would fail the other ranks before this one has said
     // why it ends, and could wait for ever on a collective that they will not join.
-    const Group& group = *new Group(member, [&] { return join_ranks(member, rendezvous); });
+    const Group& group = *new Group(member, [&] { return meet(task, member, rendezvous, log); });
     log = Log(task.output.log(rank), show);
-    const int exit_status = do_task(task, group, terminal, log, status);
+    const int exit_status = do_task(std::move(task), group, terminal, log, status);
     group.disconnect();
     leave_ranks(member, rendezvous);
     return exit_status;
   } catch (const std::exception& error) {
     const std::string backtrace = task.verbose ? current_backtrace() : "";
-    const std::string text = current_error_text() + (backtrace.empty() ? "" : "\n" + backtrace);
+    const std::string cause = current_error_text();
+    const std::string text = explain_gpu_error(cause, status.suspects).value_or(cause) +
+                             (backtrace.empty() ? "" : "\n" + backtrace);
     log.error(text);
     status.error_is_shared = dynamic_cast<const SharedError*>(&error) != nullptr;
     status.set_error(text);

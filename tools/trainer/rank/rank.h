@@ -8,6 +8,6 @@ namespace trainer::cli {
 
 /// One rank's whole life: it connects to the others, makes a Session, and does the task with it.
 /// Returns the exit status, and leaves any error in `status` for the supervisor to report.
-int run_rank(const Task& task, int rank, Rendezvous& rendezvous, RankStatus& status);
+int run_rank(Task task, int rank, Rendezvous& rendezvous, RankStatus& status);
 
 }  // namespace trainer::cli

@@ -1,0 +1,1 @@
+"""The checks of the GPU kit. They need only torch and the standard library."""

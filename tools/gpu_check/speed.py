@@ -1,0 +1,43 @@
+"""The benchmark, as checks. Each one also fails if its contenders compute different losses."""
+
+import json
+import shutil
+import sys
+from functools import partial
+
+from gpu_check.cases import Case
+from gpu_check.machine import Machine, OutOfTime, Skipped
+
+WORKLOADS = ("mlp", "cnn", "gpt", "fullsubnet")
+
+
+def race(workload: str, rival: str, machine: Machine) -> str:
+    contenders = ["trainer", *(["graphs"] * machine.on_gpu), rival]
+    printed = machine.execute(
+        [
+            *(sys.executable, "-m", "benchmark", machine.trainer, machine.data / "fashion-mnist"),
+            *("--quick", "--json", "--device", machine.device),
+            *("--workloads", workload, "--contenders", *contenders),
+        ]
+    )
+    rates = json.loads(printed[printed.rindex("\n{\n") :])[workload]
+    theirs = rates.pop("tuned")
+    ours = (f"{name} {rate:,.6g} ({rate / theirs:.2f} times)" for name, rate in rates.items())
+    return f"samples/s: {', '.join(ours)}, {rival} PyTorch {theirs:,.6g}"
+
+
+def race_compiled(workload: str, machine: Machine) -> str:
+    # On a GPU, Triton builds its launchers with the C compiler.
+    compilers = ("gcc", "clang") if machine.on_gpu else ("g++",)
+    if not any(map(shutil.which, compilers)):
+        raise Skipped(f"torch.compile needs {' or '.join(compilers)}")
+    try:
+        return race(workload, "compiled", machine)
+    except OutOfTime as late:
+        raise Skipped("torch.compile did not finish in the time that was left") from late
+
+
+def speed_cases() -> dict[str, Case]:
+    """Compiling takes the longest, and so gets whatever time the others leave."""
+    eager: dict[str, Case] = {f"eager/{name}": partial(race, name, "eager") for name in WORKLOADS}
+    return eager | {f"compiled/{name}": partial(race_compiled, name) for name in WORKLOADS}

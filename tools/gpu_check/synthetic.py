@@ -1,0 +1,125 @@
+"""synthetic FOLDER [IMAGES]: writes data for every recipe, in the layout that the recipe reads."""
+
+import array
+import gzip
+import math
+import random
+import struct
+import sys
+import wave
+import zlib
+from pathlib import Path
+
+RATE = 16000
+
+
+def picture(label: int, side: int, channels: int, chance: random.Random) -> bytes:
+    """Blocks of grey, with a bright stripe whose place is the label. They compress well."""
+    rows = []
+    for block_row in range(0, side, 4):
+        greys = chance.choices((0, 40, 80, 120), k=side // 4)
+        if block_row // 4 == label % 7:
+            greys[label // 7 :: 2] = [255] * len(greys[label // 7 :: 2])
+        rows.append(b"".join(bytes([grey]) * 4 * channels for grey in greys) * 4)
+    return b"".join(rows)
+
+
+def write(file: Path, content: bytes) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(content)
+
+
+def write_idx(folder: Path, name: str, count: int, chance: random.Random) -> None:
+    labels = chance.choices(range(10), k=count)
+    images = b"".join(picture(label, 28, 1, chance) for label in labels)
+    for kind, content in {
+        "images-idx3": struct.pack(">4I", 0x803, count, 28, 28) + images,
+        "labels-idx1": struct.pack(">2I", 0x801, count) + bytes(labels),
+    }.items():
+        write(folder / f"{name}-{kind}-ubyte.gz", gzip.compress(content, 6, mtime=0))
+
+
+def png(pixels: bytes, side: int) -> bytes:
+    def chunk(kind: bytes, content: bytes) -> bytes:
+        checksum = struct.pack(">I", zlib.crc32(kind + content))
+        return struct.pack(">I", len(content)) + kind + content + checksum
+
+    rows = (b"\0" + pixels[at : at + 3 * side] for at in range(0, len(pixels), 3 * side))
+    return (
+        b"\x89PNG\r\n\x1a\n"
+        + chunk(b"IHDR", struct.pack(">2I5B", side, side, 8, 2, 0, 0, 0))
+        + chunk(b"IDAT", zlib.compress(b"".join(rows)))
+        + chunk(b"IEND", b"")
+    )
+
+
+def write_images(folder: Path, images: int, chance: random.Random) -> None:
+    write_idx(folder / "fashion-mnist", "train", images, chance)
+    write_idx(folder / "fashion-mnist", "t10k", 32, chance)
+    for name in [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]:
+        records = (bytes([label]) + picture(label, 32, 1, chance) * 3 for label in range(10))
+        write(folder / f"cifar/{name}.bin", b"".join(records))
+    for part, count in {"train": 48, "val": 6}.items():
+        for number in range(count):
+            file = folder / f"images/{part}/class{number % 3}/{number}.png"
+            write(file, png(picture(number % 3, 48, 3, chance), 48))
+
+
+def write_text(folder: Path, chance: random.Random) -> None:
+    words = ["the", "loss", "falls", "while", "a", "model", "learns", "from", "its", "data."]
+    for name, count in {"train": 4000, "held_out": 200}.items():
+        write(folder / f"text-demo/{name}.txt", " ".join(chance.choices(words, k=count)).encode())
+    for name, count in {"train": 4000, "val": 200}.items():
+        tokens = array.array("H", chance.choices(range(0, 5000, 50), k=count))
+        write(folder / f"tokens/{name}.bin", tokens.tobytes())
+    write(folder / "prompt.txt", b"the loss")
+
+
+def voice(length: int, chance: random.Random) -> list[float]:
+    """The harmonics of one pitch, swelling a few times a second."""
+    pitch, swell = (2 * math.pi * chance.uniform(*hertz) / RATE for hertz in ((100, 300), (1, 3)))
+    return [
+        0.1 * math.sin(swell * at) ** 2 * sum(math.sin(pitch * n * at) / n for n in range(1, 6))
+        for at in range(length)
+    ]
+
+
+def with_noise(samples: list[float], chance: random.Random) -> list[float]:
+    return [sample + chance.gauss(0, 0.03) for sample in samples]
+
+
+def write_wav(file: Path, samples: list[float]) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with wave.open(str(file), "wb") as output:
+        output.setparams((1, 2, RATE, 0, "NONE", ""))
+        output.writeframes(array.array("h", (round(32767 * value) for value in samples)).tobytes())
+
+
+def write_speech(folder: Path, chance: random.Random) -> None:
+    for number in range(15):
+        write_wav(folder / f"dns/clean/{number}.wav", voice(RATE, chance))
+    for parent in ("dns", "speech-demo"):
+        write_wav(folder / parent / "noise/hiss.wav", with_noise([0] * RATE, chance))
+    echo = [0.9 * chance.uniform(-1, 1) * math.exp(-at / 200) for at in range(1600)]
+    write_wav(folder / "dns/impulse_responses/room.wav", echo)
+    for name in ("with_reverb", "no_reverb"):
+        clean = voice(RATE, chance)
+        pairs = folder / "dns/test_set/synthetic" / name
+        write_wav(pairs / "clean/0.wav", clean)
+        write_wav(pairs / "noisy/0.wav", with_noise(clean, chance))
+    for name, numbers in {"train": range(14), "held_out": [14]}.items():
+        clips = "".join(f"../dns/clean/{number}.wav\n" for number in numbers)
+        write(folder / f"speech-demo/{name}.txt", clips.encode())
+
+
+def main() -> None:
+    folder = Path(sys.argv[1])
+    chance = random.Random(0)
+    # By default as many as Fashion-MNIST has, so that the benchmark's epochs are as long.
+    write_images(folder, int(sys.argv[2]) if sys.argv[2:] else 60000, chance)
+    write_text(folder, chance)
+    write_speech(folder, chance)
+
+
+if __name__ == "__main__":
+    main()
