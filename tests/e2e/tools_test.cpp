@@ -47,6 +47,22 @@ TEST_F(Tools, UseCondaOnceWhenItIsAllThereIs) {
   EXPECT_EQ(std::ranges::count(read("calls"), '\n'), 1);
 }
 
+TEST_F(Tools, ChooseCudaOnlyForADriverAndAGpuThatItSupports) {
+  fs::create_symlink("/usr/bin/awk", "bin/awk");
+  const auto choose = [](const std::string& gpus) {
+    stand_in("nvidia-smi", "printf '" + gpus + "\\n'");
+    const Outcome outcome =
+        run({"TRAINER_PRESET=", "TRAINER_LIBTORCH=", "bash", "-euc",
+             R"(source "$0"; choose_preset)", source_folder() / "tools/lib/environment.sh"});
+    return outcome.out + outcome.err;
+  };
+  EXPECT_EQ(choose("580.65.06, 7.5"), "cuda\n");
+  EXPECT_EQ(choose("590.1, 6.1\\n590.1, 12.0"), "cuda\n");
+  EXPECT_THAT(choose("580.65.06, 7.0"), has("default\n", "capability 7.5 or later", "has 7.0"));
+  EXPECT_THAT(choose("570.2, 9.0"), has("default\n", "driver 580 or later"));
+  EXPECT_EQ(choose("No devices were found"), "default\n");
+}
+
 TEST_F(Tools, DoNotTrustAHalfMadeEnvironment) {
   stand_in("mamba", R"(echo >>calls; mkdir -p "${*: -3:1}"; exit 1)");
   EXPECT_EQ(use_environment().status, 2);

@@ -4,6 +4,7 @@
 # shellcheck source=tools/lib/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
+default_torch=2.11.0
 micromamba_release=2.9.0-0
 micromamba_sha256=366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3
 
@@ -77,12 +78,31 @@ use_environment() {
   with_lock "$prefix.lock" cache_environment "$file" "$prefix"
 }
 
+install_torch() {
+  local version=$1 folder=$2
+  [[ -e $folder/.complete ]] && return
+  say "Installing torch $version into $folder (once; a download of about 3 GB)"
+  rm -rf "$folder"
+  # torch brings CUDA's headers, except for two folders that they include.
+  "$prefix/bin/python" -I -m pip install --quiet --no-compile --root-user-action=ignore --only-binary=:all: \
+    --target "$folder" "torch==$version" 'cuda-toolkit[cccl,crt]' >&2 || die "could not install torch $version"
+  touch "$folder/.complete"
+}
+
+# use_torch VERSION: sets $TRAINER_LIBTORCH to that release of torch from PyPI.
+use_torch() {
+  [[ $1 =~ ^[0-9]+\.[0-9]+\.[0-9]+$ ]] || die "\"$1\" is not a version of torch, such as $default_torch"
+  use_environment wheel
+  with_lock "$cache/torch/$1.lock" install_torch "$1" "$cache/torch/$1"
+  export TRAINER_LIBTORCH=$cache/torch/$1/torch
+}
+
 configure_and_build() {
   local preset=$1 folder=$2
   shift 2
   local inputs
   inputs="$TRAINER_ENV $root $(sha256 <"$root/CMakePresets.json")"
-  [[ $preset != own ]] || inputs+=" $TRAINER_LIBTORCH"
+  [[ $preset != own && $preset != wheel ]] || inputs+=" $TRAINER_LIBTORCH"
   if [[ ! -e $folder/build.ninja || $(cat "$folder/.environment" 2>/dev/null) != "$inputs" ]]; then
     say "Configuring $folder"
     cmake --fresh --preset "$preset" -S "$root" --log-level=WARNING >"$folder/configure.log" 2>&1 || {
@@ -94,21 +114,32 @@ configure_and_build() {
   cmake --build "$folder" --target "$@" | sed -u '/^ninja: no work to do/d' >&2
 }
 
+# Prints why CUDA 13 cannot use this machine's GPUs, or nothing. $1 has a line for each GPU.
+obstacle_to_cuda() {
+  awk -F', *' '
+    $1 + 0 < 580 { print "CUDA 13 needs NVIDIA\047s driver 580 or later, and this machine has " $1; exit }
+    $2 + 0 >= 7.5 { usable = 1 }
+    { capability = $2 }
+    END { if (!usable && $1 + 0 >= 580) print "CUDA 13 needs a GPU of compute capability 7.5 or later, and this one has " capability }
+  ' <<<"$1"
+}
+
 # The preset that TRAINER_PRESET names; else "own" with TRAINER_LIBTORCH; else "cuda" if there is a
-# GPU whose driver runs CUDA 13.
+# GPU that CUDA 13 can use.
 choose_preset() {
-  local driver
+  local gpus obstacle
   if [[ -n ${TRAINER_PRESET:-} ]]; then
     echo "$TRAINER_PRESET"
   elif [[ -n ${TRAINER_LIBTORCH:-} ]]; then
     echo own
-  elif ! driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || [[ ! $driver =~ ^[0-9]+ ]]; then
+  elif ! gpus=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || [[ ! $gpus =~ ^[0-9]+ ]]; then
     echo default
-  elif ((BASH_REMATCH[0] >= 580)); then
-    echo cuda
   else
-    say "warning: CUDA 13 needs NVIDIA's driver 580 or later, so this build is for the CPU; see docs/building.md to use your own LibTorch"
-    echo default
+    # Old drivers do not know this field.
+    gpus=$(nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null) || gpus=${BASH_REMATCH[0]}
+    obstacle=$(obstacle_to_cuda "$gpus")
+    [[ -z $obstacle ]] || say "warning: $obstacle, so this build is for the CPU; see docs/building.md to use your own LibTorch"
+    if [[ -z $obstacle ]]; then echo cuda; else echo default; fi
   fi
 }
 
@@ -119,7 +150,11 @@ use_preset() {
       die "TRAINER_LIBTORCH must name the folder that has lib/libtorch_cpu.so; see docs/building.md"
     TRAINER_LIBTORCH=$(realpath -- "$TRAINER_LIBTORCH")
   fi
-  if [[ $1 == cuda || $1 == own ]]; then use_environment "$1"; else use_environment build; fi
+  if [[ $1 == wheel ]]; then
+    use_environment oldest-runtime
+    export TRAINER_OLDEST_RUNTIME=$prefix
+  fi
+  if [[ $1 == cuda || $1 == own || $1 == wheel ]]; then use_environment "$1"; else use_environment build; fi
   build_folder=$root/build
   [[ $1 == default ]] || build_folder=$root/build/$1
 }
