@@ -28,7 +28,7 @@ add_executable(unit_tests
   cpu/allocator_test.cpp cpu/kernels_test.cpp
   data/batch_stream_test.cpp data/loader_test.cpp data/sampler_test.cpp
   dist/cpu_quota_test.cpp dist/placement_test.cpp dist/shared_region_test.cpp plugins/version_test.cpp
-  simulated/rnn_test.cpp
+  simulated/nvrtc_test.cpp simulated/rnn_test.cpp
   train/best_tracker_test.cpp train/deferred_scalar_test.cpp train/grad_scaler_test.cpp
   train/gradient_sync_test.cpp train/metrics_logger_test.cpp train/loop_schedule_test.cpp
   train/session_test.cpp train/tiny_run.cpp)

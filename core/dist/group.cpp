@@ -32,8 +32,14 @@ Group::Group(const GroupOptions& options, const std::function<SharedStore()>& jo
   const Type type = plugin_ == nullptr ? Type::GLOO : plugin_->type();
   const auto chosen = plugin_ == nullptr ? gloo : plugin_->connect(own);
   process_group_ = c10::make_intrusive<c10d::ProcessGroup>(store, rank_, size_);
+  if (gloo && plugin_ != nullptr) {
+    // As init_process_group's device_id does. Some releases' NCCL backend connects only then.
+    process_group_->setBoundDeviceId(options.gpu);
+  }
   process_group_->setBackend(c10::kCPU, gloo ? Type::GLOO : type, gloo ? gloo : chosen);
-  process_group_->setBackend(options.gpu_type, type, chosen);
+  if (const auto gpu = options.gpu) {
+    wait_for([&] { process_group_->setBackend(gpu->type(), type, chosen); });
+  }
   process_group_->setDefaultBackend(type);
 }
 

@@ -20,8 +20,8 @@ struct GroupOptions {
   /// kGloo, or the name of a backend plugin.
   std::string backend = std::string(kGloo);
   RankMonitor* monitor = &RankMonitor::none();
-  /// The kind of device whose tensors the backend takes, beside those on the CPU.
-  c10::DeviceType gpu_type = c10::kCUDA;
+  /// This rank's GPU, if it has one.
+  std::optional<c10::Device> gpu = {};
   /// Makes a process group even for one rank, which tries a backend on a machine with one GPU.
   bool connect_alone = false;
 };

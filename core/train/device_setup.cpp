@@ -102,7 +102,8 @@ Runtime configure_runtime(const MetaSettings& meta, c10::Device device, int rank
     std::erase(runtime.kernels, "");
   } else {
     c10::impl::VirtualGuardImpl(device.type()).setDevice(device);
-    device_plugin().install({.device = device, .graphs = meta.cuda_graphs});
+    device_plugin().install(
+        {.device = device, .graphs = meta.cuda_graphs, .deterministic = meta.keep_reproducibility});
   }
   runtime.precision = choose_precision(meta, device, has_fast_bf16, log);
 

@@ -59,10 +59,13 @@ class Cnn : public trainer::Model {
                 input_shape_[1], " x ", input_shape_[2], " cannot go through ",
                 options.channels.size(), " blocks; change channels");
     register_module("features", features_);
-    classifier_ = register_module(
-        "classifier", nn::Sequential(nn::Linear(depth * height * width, options.hidden), nn::ReLU(),
-                                     nn::Dropout(options.dropout),
-                                     nn::Linear(options.hidden, options.num_classes)));
+    // One at a time: compilers evaluate arguments in different orders, and each layer draws
+    // weights.
+    classifier_->push_back(nn::Linear(depth * height * width, options.hidden));
+    classifier_->push_back(nn::ReLU());
+    classifier_->push_back(nn::Dropout(options.dropout));
+    classifier_->push_back(nn::Linear(options.hidden, options.num_classes));
+    register_module("classifier", classifier_);
   }
 
   trainer::Batch forward(const trainer::Batch& batch) override {

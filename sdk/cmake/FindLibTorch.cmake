@@ -22,8 +22,10 @@ if(LibTorch_FOUND AND NOT TARGET LibTorch::LibTorch)
     "${LibTorch_PREFIX}/include" "${LibTorch_PREFIX}/include/torch/csrc/api/include")
   target_compile_definitions(LibTorch::LibTorch INTERFACE USE_C10D_GLOO USE_DISTRIBUTED)
   # No symbol of libtorch.so is used, but loading it is what brings in the CUDA kernels.
+  # The C++ runtime comes first, because PyPI's libtorch.so exports copies of some of its functions,
+  # and that of std::filesystem::remove_all crashes.
   target_link_libraries(LibTorch::LibTorch INTERFACE
-    "-Wl,--push-state,--no-as-needed" "${LibTorch_PREFIX}/lib/libtorch.so" "-Wl,--pop-state"
+    "-Wl,--push-state,--no-as-needed,-lstdc++" "${LibTorch_PREFIX}/lib/libtorch.so" "-Wl,--pop-state"
     "${LibTorch_PREFIX}/lib/libtorch_cpu.so" "${LibTorch_PREFIX}/lib/libc10.so")
 
   # at::parallel_for is compiled into its caller, and without OpenMP runs on one thread. It must use

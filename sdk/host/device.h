@@ -31,7 +31,7 @@ class StepGraph {
   /// `variant` describes all that the work depends on, apart from the shapes of the inputs.
   virtual bool run(const std::vector<at::Tensor>& inputs, const std::string& variant,
                    const Work& work) = 0;
-  /// The work passes plugins' code through this, which checks that it does the same in each step.
+  /// The work runs its forward passes through this, which checks that they are the same each time.
   virtual void trace(const std::function<void()>& code) = 0;
   /// Plugins may have changed what they do, so the next `run` checks that and does not replay.
   virtual void expect_change() = 0;
@@ -43,6 +43,8 @@ struct DeviceOptions {
   c10::Device device;
   /// `meta.cuda_graphs`
   bool graphs = false;
+  /// `meta.keep_reproducibility`
+  bool deterministic = false;
 };
 
 /// What a run on GPUs needs beyond LibTorch's device-independent functions. The plugin named "cuda"

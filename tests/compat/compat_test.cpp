@@ -81,7 +81,9 @@ TEST_F(FirstRelease, PluginOnItsOwnHeadersResumesItsRun) {
 }
 
 TEST_F(FirstRelease, PluginBuildsOnThePresentSdkAndResumesItsRun) {
-  fs::copy(v1() / "plugin", "frozen");
+  // CMakeLists.txt says why a build by GCC has a copy.
+  const fs::path for_gcc = build_folder() / "tests/compat/plugin";
+  fs::copy(fs::exists(for_gcc) ? for_gcc : v1() / "plugin", "frozen");
   const Outcome outcome = script("frozen/build.sh");
   ASSERT_EQ(outcome.status, 0) << outcome;
   expect_to_resume("own", "frozen/build");

@@ -35,8 +35,9 @@ std::size_t width() { return pair(1U, 2U).first; }  // the end)");
 
   void SetUp() override {
     WithPython::SetUp();
-    if (Process({"clang-tidy", "--version"}).wait().status != 0) {
-      GTEST_SKIP() << "clang-tidy is not on PATH";
+    const char* environment = std::getenv("TRAINER_ENV");
+    if (environment == nullptr || !fs::exists(fs::path(environment) / "bin/clang-tidy")) {
+      GTEST_SKIP() << "TRAINER_ENV names no environment with clang-tidy; tools/test sets it";
     }
   }
 

@@ -176,7 +176,7 @@ TEST_F(Plugins, AnExceptionNamesComponentAndRankAndHasABacktraceOnlyWithV) {
             "error: rank 1: [callbacks.fault] probe.Fault: the probe struck\n");
   EXPECT_THAT(failure(1, "loud", failing + Words{"-v"}), has("the probe struck", "frame #"));
   EXPECT_THAT(failure(1, "model", set({"model.args.inputs=5"})),
-              has("rank 0: [model] probe.Net: mat1 and mat2"));
+              has("rank 0: [model] probe.Net: ", "mat1 and mat2"));
   EXPECT_THAT(failure(1, "number", fault("step = 1, action = 'throw_number'")),
               has("probe.Fault", "not a std::exception"));
   EXPECT_THAT(failure(2, "early", fault("action = 'throw', at = 'construction'")),

@@ -39,6 +39,19 @@ TEST_F(Recipes, Hello) {
   EXPECT_GT(summary("whole")["samples_per_second"], 0);
 }
 
+// The wheel is built by GCC, and the numbers are those of release 1.0.0 as Clang built it.
+TEST_F(Recipes, ASeedGivesTheSameFirstWeightsWithEitherCompiler) {
+  const auto first_loss = [](const std::string& name, const Words& keys) {
+    trainer(Words{"-C", name, "-o", name} +
+            set(keys + Words{"validation_dataset=false", "trainer.train.max_steps=1"}));
+    return metrics(name, "train").at(0).at("loss").get<double>();
+  };
+  EXPECT_NEAR(first_loss("hello", {"model={ path = 'vision.CNN', args.dropout = 0 }",
+                                   "train_dataset.args.shape=[1, 28, 28]"}),
+              2.338989, 1e-5);
+  EXPECT_NEAR(first_loss("hourglass_demo", {}), 0.303495, 1e-5);
+}
+
 TEST_F(Recipes, HourglassDemo) {
   const auto lines = run_and_resume(
       "hourglass_demo", 60,

@@ -63,6 +63,18 @@ TEST_F(Tools, ChooseCudaOnlyForADriverAndAGpuThatItSupports) {
   EXPECT_EQ(choose("No devices were found"), "default\n");
 }
 
+TEST_F(Tools, BuildNoWheelForATorchThatIsTooOldOrMisspelt) {
+  const auto error = [](const Words& arguments) {
+    const Outcome outcome = Process(Words{source_folder() / "tools/wheel"} + arguments).wait();
+    EXPECT_EQ(outcome.status, 2);
+    return outcome.err;
+  };
+  EXPECT_THAT(error({"--torch=2.9.1"}), has("2.10 or later"));
+  EXPECT_THAT(error({"--torch", "2.11"}), has("not a version of torch, such as"));
+  EXPECT_THAT(error({"--torch"}), has("usage"));
+  EXPECT_THAT(error({"2.11.0"}), has("usage"));
+}
+
 TEST_F(Tools, DoNotTrustAHalfMadeEnvironment) {
   stand_in("mamba", R"(echo >>calls; mkdir -p "${*: -3:1}"; exit 1)");
   EXPECT_EQ(use_environment().status, 2);

@@ -19,6 +19,8 @@ if [[ ${1:-} == --git ]]; then
   venv/bin/pip install --quiet --no-cache-dir "git+file://$root"
 else
   tar --extract --file "$("$root/tools/gpu-kit")"
+  nm --dynamic "$root/build/wheel/lib/trainer/devices/cuda.so" | grep warning_state >/dev/null ||
+    die "the cuda plugin has its own copy of LibTorch's warning_state"
   verdict=$("$prefix/bin/auditwheel" show gpu-kit/*.whl 2>&1 | tr '\n' ' ')
   [[ $verdict == *'constrains the platform tag to "manylinux_2_34_x86_64"'* ]] || die "auditwheel says: $verdict"
 fi

@@ -50,6 +50,7 @@ TEST_F(Graphs, FallBackAndSayWhy) {
            {"keeps_a_tensor", "keeps one of its tensors"},
            {"changes_batch", "batch in place"},
            {"new_tensor", "aten::mul the same numbers and tensors"},
+           {"anneals_gradient", "aten::mul the same numbers and tensors"},
            {"anneals", "aten::mul the same numbers and tensors"}}) {
     EXPECT_THAT(expect_as_without(name, habit(name)), has("without a graph from here on", reason));
     EXPECT_EQ(replays(), 0) << name;

@@ -19,8 +19,9 @@ c10::DataPtr device_pointer(const c10::Storage& host, c10::Device device) {
 class DeviceAllocator : public c10::Allocator {
  public:
   c10::DataPtr allocate(std::size_t bytes) override {
-    return device_pointer({{}, bytes, c10::GetCPUAllocator(), /*resizable=*/true},
-                          current_device());
+    return device_pointer(
+        {{}, static_cast<std::int64_t>(bytes), c10::GetCPUAllocator(), /*resizable=*/true},
+        current_device());
   }
   void copy_data(void* /*target*/, const void* /*source*/, std::size_t /*bytes*/) const override {
     TORCH_CHECK(false, "the simulated device has no lazy copies");
@@ -57,7 +58,7 @@ at::Tensor on_host(const at::Tensor& tensor) {
 at::Tensor on_device(const at::Tensor& tensor) {
   return shaped_like(tensor,
                      {{},
-                      tensor.storage().nbytes(),
+                      tensor.storage().sym_nbytes(),
                       device_pointer(tensor.storage(), current_device()),
                       &allocator(),
                       /*resizable=*/true},

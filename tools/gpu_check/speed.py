@@ -23,7 +23,8 @@ def race(workload: str, rival: str, machine: Machine) -> str:
     rates = json.loads(printed[printed.rindex("\n{\n") :])[workload]
     theirs = rates.pop("tuned")
     ours = (f"{name} {rate:,.6g} ({rate / theirs:.2f} times)" for name, rate in rates.items())
-    return f"samples/s: {', '.join(ours)}, {rival} PyTorch {theirs:,.6g}"
+    caveat = "; no graph was used" if "did not run as a graph" in printed else ""
+    return f"samples/s: {', '.join(ours)}, {rival} PyTorch {theirs:,.6g}{caveat}"
 
 
 def race_compiled(workload: str, machine: Machine) -> str:

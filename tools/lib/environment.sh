@@ -92,6 +92,8 @@ install_torch() {
 # use_torch VERSION: sets $TRAINER_LIBTORCH to that release of torch from PyPI.
 use_torch() {
   [[ $1 =~ ^[0-9]+\.[0-9]+\.[0-9]+$ ]] || die "\"$1\" is not a version of torch, such as $default_torch"
+  printf '2.10.0\n%s\n' "$1" | sort --check=quiet --version-sort ||
+    die "trainer needs torch 2.10 or later, and not $1; install a later one, such as $default_torch"
   use_environment wheel
   with_lock "$cache/torch/$1.lock" install_torch "$1" "$cache/torch/$1"
   export TRAINER_LIBTORCH=$cache/torch/$1/torch

@@ -2,8 +2,9 @@
 
 import importlib.metadata
 import os
+import site
 import subprocess
-import sysconfig
+import sys
 from pathlib import Path
 
 
@@ -12,8 +13,12 @@ class UnsupportedOperation(Exception):
 
 
 def installed_torch() -> str | None:
-    """pip hides the user's packages from a build, but they are still in the usual folder."""
-    found = importlib.metadata.distributions(name="torch", path=[sysconfig.get_path("platlib")])
+    """pip hides the user's packages from a build, but they are still in the usual folders."""
+    folders = site.getsitepackages([sys.prefix]) if sys.prefix != sys.base_prefix else []
+    # A virtual environment sees these only if it was made with --system-site-packages.
+    if sys.base_prefix in site.PREFIXES:
+        folders += [site.getusersitepackages(), *site.getsitepackages()]
+    found = importlib.metadata.distributions(name="torch", path=folders)
     return next((torch.version.partition("+")[0] for torch in found), None)
 
 

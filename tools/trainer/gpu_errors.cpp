@@ -8,12 +8,15 @@ std::optional<std::string> explain_gpu_error(std::string_view error, std::string
   const auto mentions = [&](const char* words) { return error.find(words) != error.npos; };
   // The further lines are LibTorch's advice for those who compile it themselves.
   const std::string_view first_line = error.substr(0, error.find('\n'));
-  if (mentions("device-side assert triggered")) {
+  // A library that is the first to meet the failed assertion has words of its own for it.
+  const bool may_be_assertion = mentions("_STATUS_EXECUTION_FAILED") || mentions("cublasCreate");
+  if (may_be_assertion || mentions("device-side assert triggered")) {
     return fmt::format(
-        "{}\nthe likely cause is a class label or a token that is negative or too large for {}\n"
+        "{}\n{}the likely cause is a class label or a token that is negative or too large for {}\n"
         "a GPU reports this late, in whichever component runs next; to see the real one, run again "
         "with CUDA_LAUNCH_BLOCKING=1, and to see the value too, with --set meta.device=cpu",
-        first_line, suspects);
+        first_line, may_be_assertion ? "if a kernel has printed a failed assertion above, " : "",
+        suspects);
   }
   if (mentions("no kernel image is available")) {
     return fmt::format(

@@ -6,14 +6,12 @@
 namespace trainer::cuda {
 namespace {
 
-// LibTorch's observers are plain functions.
-thread_local OperatorTrace* recording = nullptr;
+// LibTorch's observers are plain functions. It calls them on the thread that added them, and on
+// the thread that runs a backward pass while the first one waits.
+std::atomic<OperatorTrace*> recording = nullptr;
+thread_local int depth = 0;
 
-/// A backward pass follows from its forward pass, and may run on another thread.
-bool is_recorded(const at::RecordFunction& function) {
-  return recording != nullptr && function.operator_name() &&
-         torch::autograd::get_current_graph_task_id() == -1;
-}
+bool in_backward() { return torch::autograd::get_current_graph_task_id() != -1; }
 
 }  // namespace
 
@@ -24,16 +22,17 @@ OperatorTrace::OperatorTrace(const std::vector<at::Tensor>& inputs) {
   }
 }
 
-void OperatorTrace::record(const std::function<void()>& code) {
+void OperatorTrace::record(const std::function<void()>& step) {
+  // Only the outermost calls count. What an operator calls in turn follows from its arguments.
   const auto enter = [](const at::RecordFunction& function) {
-    if (is_recorded(function)) {
-      recording->enter(function);
+    if (function.operator_name() && depth++ == 0) {
+      recording.load()->enter(function);
     }
     return std::unique_ptr<at::ObserverContext>();
   };
   const auto leave = [](const at::RecordFunction& function, at::ObserverContext* /*context*/) {
-    if (is_recorded(function)) {
-      recording->leave(function);
+    if (function.operator_name() && --depth == 0) {
+      recording.load()->leave(function);
     }
   };
   const at::CallbackHandle handle =
@@ -46,12 +45,17 @@ void OperatorTrace::record(const std::function<void()>& code) {
     recording = nullptr;
     at::removeCallback(handle);
   });
-  code();
+  step();
 }
 
-// Only the outermost calls count. What an operator calls in turn follows from its arguments.
+void OperatorTrace::record_forward(const std::function<void()>& pass) {
+  in_forward_ = true;
+  const auto stop = c10::make_scope_exit([&] { in_forward_ = false; });
+  pass();
+}
+
 void OperatorTrace::enter(const at::RecordFunction& function) {
-  if (depth_++ == 0) {
+  if (in_forward_ || in_backward()) {
     Call& call = calls_.emplace_back(Call{.name = function.name(), .arguments = ""});
     for (const c10::IValue& input : function.inputs()) {
       describe(input, call);
@@ -60,7 +64,7 @@ void OperatorTrace::enter(const at::RecordFunction& function) {
 }
 
 void OperatorTrace::leave(const at::RecordFunction& function) {
-  if (--depth_ > 0) {
+  if (!in_forward_) {
     return;
   }
   for (const c10::IValue& output : function.outputs()) {
@@ -94,6 +98,12 @@ void OperatorTrace::describe(const c10::IValue& value, Call& call) {
   } else if (!value.isTensor()) {
     call.arguments += c10::str(value);
   } else if (const at::Tensor& tensor = value.toTensor(); tensor.defined()) {
+    if (in_backward()) {
+      // Its tensors are those that the forward pass has saved, some of them inside an operator.
+      call.arguments +=
+          tensor.is_cpu() && tensor.dim() == 0 ? c10::str(c10::IValue(tensor.item()), ",") : ",";
+      return;
+    }
     if (tensor.is_cpu() || !tensor.has_storage()) {
       obstacle_ = "it gives " + call.name + " a tensor that is sparse, or not on the GPU";
       return;

@@ -17,8 +17,10 @@ class OperatorTrace {
   /// `inputs` may be other tensors in each step.
   explicit OperatorTrace(const std::vector<at::Tensor>& inputs);
 
-  /// Runs `code`, and adds the operators that it calls on this thread.
-  void record(const std::function<void()>& code);
+  /// Runs a step, and adds the operators of its backward passes, on whichever thread they run.
+  void record(const std::function<void()>& step);
+  /// Runs a forward pass within that step, and adds its operators.
+  void record_forward(const std::function<void()>& pass);
 
   /// Why a graph could not repeat the code, as the end of a sentence, or nothing. Ask after the
   /// step has dropped its results.
@@ -50,7 +52,7 @@ class OperatorTrace {
   std::map<const c10::StorageImpl*, c10::Storage> outside_;
   std::vector<std::pair<at::Tensor, std::int64_t>> inputs_and_versions_;
   std::string obstacle_;
-  int depth_ = 0;
+  bool in_forward_ = false;
 };
 
 }  // namespace trainer::cuda

@@ -4,7 +4,9 @@
 #include <ATen/cuda/CUDAGraph.h>
 #include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/util/ScopeExit.h>
+#include <dlfcn.h>
 
+#include "plugins/runtime/cuda/nvrtc.h"
 #include "plugins/runtime/cuda/rnn.h"
 #include "plugins/runtime/cuda/step_graph.h"
 #include "sdk/host/operator_override.h"
@@ -15,6 +17,9 @@ namespace {
 class CudaGraph : public Graph {
  public:
   void capture(const std::function<void()>& work) override {
+    // So that the graph gets a cuBLAS workspace of its own, which nothing else can free.
+    at::cuda::clearCublasWorkspaces();
+    const auto keep_workspace = c10::make_scope_exit([] { at::cuda::clearCublasWorkspaces(); });
     // A graph has a memory pool of its own, and cannot take what the earlier steps left cached.
     c10::cuda::device_synchronize();
     c10::cuda::CUDACachingAllocator::emptyCache();
@@ -22,7 +27,6 @@ class CudaGraph : public Graph {
     // CUDA spoils a capture that waits for the device. This way LibTorch throws before it waits.
     c10::cuda::WarningState& waits = c10::cuda::warning_state();
     const auto before = waits.get_sync_debug_mode();
-    const auto restore = c10::make_scope_exit([&] { waits.set_sync_debug_mode(before); });
     // Loader threads go on pinning memory meanwhile, which the default mode would forbid.
     graph_.capture_begin({0, 0}, cudaStreamCaptureModeThreadLocal);
     waits.set_sync_debug_mode(c10::cuda::SyncDebugMode::L_ERROR);
@@ -58,6 +62,14 @@ class CudaPlugin : public host::DevicePlugin {
   }
 
   void install(const host::DeviceOptions& options) override {
+    if (Dl_info library{};
+        ::dladdr(reinterpret_cast<void*>(&c10::cuda::device_synchronize), &library) != 0) {
+      preload_nvrtc(std::filesystem::path(library.dli_fname).parent_path().parent_path());
+    }
+    if (options.deterministic) {
+      // cuDNN's RNNs repeat their results only with this.
+      ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*replace=*/0);
+    }
     rnn_kernels_.emplace(override_rnns(c10::DispatchKey::AutogradCUDA,
                                        at::detail::getCUDAHooks().supportsBFloat16RNNWithCuDNN()));
     if (options.graphs) {

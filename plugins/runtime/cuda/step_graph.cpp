@@ -56,7 +56,7 @@ class CapturingStep : public host::StepGraph {
   }
 
   void trace(const std::function<void()>& code) override {
-    tracing_ == nullptr ? code() : tracing_->record(code);
+    tracing_ == nullptr ? code() : tracing_->record_forward(code);
   }
 
   void expect_change() override { expects_change_ = true; }
@@ -82,7 +82,7 @@ class CapturingStep : public host::StepGraph {
     OperatorTrace trace(inputs);
     tracing_ = &trace;
     const auto stop = c10::make_scope_exit([&] { tracing_ = nullptr; });
-    work(inputs, captures);
+    trace.record([&] { work(inputs, captures); });
     return trace;
   }
 

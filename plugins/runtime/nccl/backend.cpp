@@ -1,6 +1,13 @@
 #include "sdk/host/backend.h"
 
+// Later releases of LibTorch have replaced the class with one that is made in the same way.
+#if __has_include(<torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>)
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
+using c10d::ProcessGroupNCCL;
+#else
+#include <torch/csrc/distributed/c10d/nccl2/ProcessGroupNCCL.hpp>
+using c10d::nccl2::ProcessGroupNCCL;
+#endif
 
 namespace trainer::nccl {
 namespace {
@@ -16,10 +23,10 @@ class NcclPlugin : public host::BackendPlugin {
     if (options.share_loopback) {
       ::setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
     }
-    const auto settings = c10d::ProcessGroupNCCL::Options::create();
+    const auto settings = ProcessGroupNCCL::Options::create();
     settings->timeout = host::kNoTimeout;
-    return c10::make_intrusive<c10d::ProcessGroupNCCL>(options.store, options.rank,
-                                                       options.world_size, settings);
+    return c10::make_intrusive<ProcessGroupNCCL>(options.store, options.rank, options.world_size,
+                                                 settings);
   }
 };
 

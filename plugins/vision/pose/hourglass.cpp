@@ -109,8 +109,8 @@ class Hourglass : public trainer::Model {
       const auto parent =
           register_module(c10::str("stack", number), std::make_shared<nn::Module>("Stack"));
       Stack& stack = stacks_.emplace_back();
-      stack.body = parent->register_module(
-          "body", nn::Sequential(Level(width, options.depth), Residual(width)));
+      stack.body = parent->register_module("body", nn::Sequential(Level(width, options.depth)));
+      stack.body->push_back(Residual(width));
       add_activation(stack.body, width);
       stack.maps = parent->register_module("maps", biased_convolution(width, options.joints));
       if (number + 1 < options.stacks) {

@@ -11,7 +11,7 @@ struct HabitOptions {
     args.field("habit", &HabitOptions::habit, "What the loss does beside cross-entropy.")
         .choices({"none", "weight_on_host", "mixes_devices", "reads_a_value", "host_noise",
                   "asks_progress", "keeps_a_tensor", "changes_batch", "new_tensor", "anneals",
-                  "changes_by_epoch", "changes_at_step_20"});
+                  "anneals_gradient", "changes_by_epoch", "changes_at_step_20"});
   }
 };
 
@@ -25,6 +25,7 @@ class Habit : public trainer::Loss, public trainer::Subscribes {
     events.on(Event::kStepStart, [this] {
       const int64_t step = context_.progress().step();
       factor_ *= habit_ == "anneals" || (habit_ == "changes_at_step_20" && step == 20) ? 0.9 : 1;
+      gradient_factor_ *= 0.9;
       if (habit_ == "new_tensor") {
         tensor_ = torch::full({}, step % 3, torch::device(context_.device()));
       }
@@ -48,6 +49,9 @@ class Habit : public trainer::Loss, public trainer::Subscribes {
       tensor_ = mean.detach();
     } else if (habit_ == "changes_batch") {
       batch["index"].zero_();
+    } else if (habit_ == "anneals_gradient") {
+      mean.register_hook(
+          [factor = gradient_factor_](const torch::Tensor& gradient) { return gradient * factor; });
     } else if (habit_ == "new_tensor") {
       loss.mean = mean * tensor_;
     }
@@ -58,6 +62,7 @@ class Habit : public trainer::Loss, public trainer::Subscribes {
   std::string habit_;
   Context context_;
   double factor_ = 1;
+  double gradient_factor_ = 1;
   torch::Tensor tensor_;
 };
 

@@ -132,13 +132,13 @@ int run_session(Task& task, const RankContext& rank, Catalog& catalog, Terminal&
                                    : validate_only(session, rank, status.interrupts);
 }
 
-c10::Device device_of(const Task& task, int rank) {
+std::optional<c10::Device> gpu_of(const Task& task, int rank) {
   if (task.visible_gpus == 0) {
-    return c10::kCPU;
+    return std::nullopt;
   }
   const int local_rank = task.placement.first_local_rank + rank - task.placement.first_rank;
-  return {device_plugin().type(),
-          static_cast<c10::DeviceIndex>(choose_gpu(task.devices, task.visible_gpus, local_rank))};
+  return c10::Device{device_plugin().type(), static_cast<c10::DeviceIndex>(choose_gpu(
+                                                 task.devices, task.visible_gpus, local_rank))};
 }
 
 /// Changes the task's backend to Gloo if NCCL turns out not to suit the ranks' GPUs.
@@ -147,7 +147,7 @@ SharedStore meet(Task& task, const GroupOptions& member, Rendezvous& rendezvous,
   if (task.backend != "nccl") {
     return shared;
   }
-  const std::string own_gpu = device_plugin().uuid(device_of(task, member.rank).index());
+  const std::string own_gpu = device_plugin().uuid(member.gpu.value().index());
   if (const std::string sharing = find_shared_gpu(member, *shared.store, own_gpu);
       !sharing.empty()) {
     const std::string obstacle = "NCCL needs a GPU for each rank, and " + sharing;
@@ -179,7 +179,8 @@ std::string models_and_loss(const Config& config) {
 Runtime set_up_process(const Task& task, const MetaSettings& meta, const Group& group, Log& log) {
   const std::string cores = cores_id();
   const auto sharing = std::ranges::count(group.all_gather_bytes(cores), cores);
-  return configure_runtime(meta, device_of(task, group.rank()), static_cast<int>(sharing), log);
+  return configure_runtime(meta, gpu_of(task, group.rank()).value_or(c10::kCPU),
+                           static_cast<int>(sharing), log);
 }
 
 int do_task(Task task, const Group& group, Terminal& terminal, Log& log, RankStatus& status) {
@@ -230,13 +231,12 @@ int run_rank(Task task, int rank, Rendezvous& rendezvous, RankStatus& status) {
   // There is no log file until rank 0 has answered, which shows that the folder is this run's.
   Log log({}, show);
   try {
-    const GroupOptions member{
-        .rank = rank,
-        .world_size = task.placement.world_size,
-        .backend = task.backend,
-        .monitor = &status,
-        .gpu_type = task.visible_gpus > 0 ? device_plugin().type() : c10::kCUDA,
-        .connect_alone = task.backend == "nccl"};
+    const GroupOptions member{.rank = rank,
+                              .world_size = task.placement.world_size,
+                              .backend = task.backend,
+                              .monitor = &status,
+                              .gpu = gpu_of(task, rank),
+                              .connect_alone = task.backend == "nccl"};
     // The group is never destroyed. Closing it would fail the other ranks before this one has said
     // why it ends, and could wait for ever on a collective that they will not join.
     const Group& group = *new Group(member, [&] { return meet(task, member, rendezvous, log); });
