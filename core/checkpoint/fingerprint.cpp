@@ -21,7 +21,7 @@ at::Tensor hash_on_device(const at::Tensor& tensor) {
   at::Tensor sum = at::zeros({}, words.options().dtype(at::kLong));
   for (std::int64_t first = 0; first < words.numel(); first += kWordsAtOnce) {
     const std::int64_t end = std::min(first + kWordsAtOnce, words.numel());
-    at::Tensor mixed = at::arange(first, end, sum.options()).mul_(kPosition);
+    const at::Tensor mixed = at::arange(first, end, sum.options()).mul_(kPosition);
     mixed.add_(words.slice(0, first, end)).mul_(kFirst);
     mixed.bitwise_xor_(mixed.bitwise_right_shift(31)).mul_(kSecond);
     sum += mixed.bitwise_xor_(mixed.bitwise_right_shift(29)).sum();

@@ -58,11 +58,10 @@ class WithSimulatedGpu : public EndToEnd {
 
   /// The flags for probe.Habit, on a model that has no habits of its own.
   static Words habit(const std::string& name) {
+    const std::string sizes = "{ in_features = 4, hidden = [8], num_classes = 3 }";
     return set({"loss_function={ path = 'probe.Habit', args.habit = '" + name + "' }",
-                "model={ path = 'vision.MLP', args = { in_features = 4, hidden = [8], "
-                "num_classes = 3 } }",
-                "validation_dataset=false", "train_dataset.args.size=80",
-                "trainer.train.log_interval=100"});
+                "model={ path = 'vision.MLP', args = " + sizes + " }", "validation_dataset=false",
+                "train_dataset.args.size=80", "trainer.train.log_interval=100"});
   }
 };
 

@@ -95,8 +95,9 @@ def main() -> None:
         write_metadata(prefix.parent, version, torch)
 
         run("wheel", "pack", prefix.parent, "--dest-dir", scratch)
+        (packed,) = scratch.glob("*.whl")
         run(
-            *("auditwheel", "repair", *scratch.glob("*.whl"), "--wheel-dir", scratch / "repaired"),
+            *("auditwheel", "repair", str(packed), "--wheel-dir", str(scratch / "repaired")),
             *("--plat", PLATFORM, "--only-plat", *(f"--exclude={name}" for name in NOT_BUNDLED)),
             AUDITWHEEL_LD_LIBRARY_PATH=str(ENVIRONMENT / "lib"),
         )

@@ -5,7 +5,9 @@
 namespace trainer::cli {
 
 std::optional<std::string> explain_gpu_error(std::string_view error, std::string_view suspects) {
-  const auto mentions = [&](const char* words) { return error.find(words) != error.npos; };
+  const auto mentions = [&](const char* words) {
+    return error.find(words) != std::string_view::npos;
+  };
   // The further lines are LibTorch's advice for those who compile it themselves.
   const std::string_view first_line = error.substr(0, error.find('\n'));
   // A library that is the first to meet the failed assertion has words of its own for it.

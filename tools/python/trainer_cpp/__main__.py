@@ -62,7 +62,7 @@ def main() -> NoReturn:
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    program = PREFIX / "bin/trainer"
+    program = str(PREFIX / "bin/trainer")
     os.execv(program, [program, *sys.argv[1:]])
 
 
