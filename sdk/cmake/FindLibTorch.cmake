@@ -7,6 +7,11 @@
 find_path(LibTorch_PREFIX lib/libtorch_cpu.so HINTS ${LibTorch_ROOT} ${CMAKE_PREFIX_PATH} ENV CMAKE_PREFIX_PATH
   PATHS ${CMAKE_SYSTEM_PREFIX_PATH} PATH_SUFFIXES ../..)
 if(LibTorch_PREFIX)
+  # conda's Python package has no headers, and only links to the libraries.
+  if(NOT EXISTS "${LibTorch_PREFIX}/include/torch")
+    file(REAL_PATH "${LibTorch_PREFIX}/lib/libtorch_cpu.so" LibTorch_LIBRARY)
+    get_filename_component(LibTorch_PREFIX "${LibTorch_LIBRARY}/../.." ABSOLUTE)
+  endif()
   file(STRINGS "${LibTorch_PREFIX}/share/cmake/Torch/TorchConfigVersion.cmake" LibTorch_VERSION
     REGEX "set\\(PACKAGE_VERSION \"" LIMIT_COUNT 1)
   string(REGEX MATCH "[0-9.]+" LibTorch_VERSION "${LibTorch_VERSION}")

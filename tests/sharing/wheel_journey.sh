@@ -25,6 +25,17 @@ if [[ -d gpu-kit ]]; then
   ((SECONDS - began < 540))
 fi
 
+# As in conda's package, torch keeps only links to some libraries of a LibTorch that lies elsewhere.
+(
+  cd venv/lib/python3.12/site-packages
+  mkdir libtorch
+  mv torch/{include,lib,share} libtorch
+  mkdir torch/lib
+  ln -sr libtorch/lib/lib{c10,torch,torch_cpu}.so torch/lib
+)
+acme/build.sh >/dev/null
+trainer -C acme/train.toml -o runs/linked | grep 'best accuracy'
+
 sed -i "s/^__version__ = .*/__version__ = '2.99.0+cpu'/" venv/lib/python3.12/site-packages/torch/version.py
 for command in trainer acme/build.sh acme/build/trainer; do
   status=0

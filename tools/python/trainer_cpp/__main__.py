@@ -31,6 +31,13 @@ def version_of(torch: Path) -> str:
     return found[1] if found else "of an unknown version"
 
 
+def libtorch_of(torch: Path) -> Path:
+    """conda's torch has no headers, and only links to a LibTorch that lies with what it needs."""
+    if (torch / "include/torch").exists():
+        return torch
+    return (torch / "lib/libtorch_cpu.so").resolve().parents[1]
+
+
 def refuse(needed: str, found: str) -> NoReturn:
     print(
         f"error: this trainer was built for torch {needed}, and {found}\n"
@@ -51,11 +58,12 @@ def main() -> NoReturn:
     if version_of(torch) != needed:
         refuse(needed, f"{torch} is torch {version_of(torch)}")
 
-    if torch.parent != PREFIX.parent:
+    libtorch = libtorch_of(torch)
+    if libtorch != PREFIX.parent / "torch":
         # The first is for the loader, and the second for CMake when it builds a plugin.
-        folders = [str(torch / "lib"), os.environ.get("LD_LIBRARY_PATH", "")]
+        folders = [str(libtorch / "lib"), os.environ.get("LD_LIBRARY_PATH", "")]
         os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
-        os.environ["LibTorch_ROOT"] = str(torch)  # noqa: SIM112
+        os.environ["LibTorch_ROOT"] = str(libtorch)  # noqa: SIM112
     # Scripts that trainer writes must come through here too.
     if Path(sys.argv[0]).suffix != ".py":
         os.environ["TRAINER_COMMAND"] = str(Path(sys.argv[0]).absolute())
