@@ -32,7 +32,7 @@ def version_of(torch: Path) -> str:
 
 
 def libtorch_of(torch: Path) -> Path:
-    """conda's torch has no headers, and only links to a LibTorch that lies with what it needs."""
+    """conda's torch only links to LibTorch, whose dependencies lie beside the real files."""
     if (torch / "include/torch").exists():
         return torch
     return (torch / "lib/libtorch_cpu.so").resolve().parents[1]
