@@ -5,7 +5,7 @@ add_library(core_without_torch OBJECT
   config/check.cpp config/compare.cpp config/field_text.cpp config/load.cpp config/parse.cpp
   config/expand_path.cpp config/resolve.cpp config/check_scalar.cpp config/settings.cpp config/value.cpp
   data/sampler.cpp dist/cpu_quota.cpp
-  log/log.cpp log/run_folder.cpp
+  log/log.cpp log/run_claim.cpp log/run_folder.cpp
   plugin/catalog.cpp plugin/elf.cpp plugin/load.cpp plugin/requirements.cpp
   plugin/runtime_plugins.cpp plugin/search.cpp plugin/stamp.cpp plugin/version.cpp)
 use_host_headers(core_without_torch light)
@@ -17,8 +17,9 @@ compile_in_batches(core_without_torch 8)
 add_library(trainer_core STATIC
   base/error_context.cpp
   checkpoint/checkpoint.cpp checkpoint/safetensors.cpp checkpoint/store.cpp checkpoint/tensor_copies.cpp
-  checkpoint/fingerprint.cpp checkpoint/weight_matching.cpp checkpoint/weights.cpp
-  data/batch_stream.cpp data/collate.cpp data/loader.cpp
+  checkpoint/class_names.cpp checkpoint/fingerprint.cpp checkpoint/weight_matching.cpp checkpoint/weights.cpp
+  checkpoint/weights_path.cpp
+  data/batch_stream.cpp data/collate.cpp data/loader.cpp data/skip_limit.cpp
   dist/ddp.cpp dist/gloo.cpp dist/gradient_sync.cpp dist/group.cpp
   dist/sync_batch_norm.cpp dist/threads.cpp
   log/jsonl_sink.cpp log/media_log.cpp log/metrics_logger.cpp log/running_sums.cpp
@@ -27,7 +28,7 @@ add_library(trainer_core STATIC
   train/deferred_scalar.cpp train/grad_scaler.cpp train/graphed_gradients.cpp train/models.cpp train/non_finite.cpp
   train/prediction.cpp train/preload.cpp train/resume.cpp train/device_setup.cpp train/loop_schedule.cpp
   train/session.cpp train/step_runner.cpp train/stop_requests.cpp train/updater.cpp
-  train/validation.cpp)
+  train/validation.cpp train/data_facts.cpp train/preflight.cpp)
 set_target_properties(trainer_core PROPERTIES OUTPUT_NAME trainer)
 use_host_headers(trainer_core torch)
 target_link_libraries(trainer_core PRIVATE core_without_torch)

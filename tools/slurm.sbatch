@@ -18,21 +18,11 @@ if (($# < 3)); then
 fi
 run=$3
 command=("$1" -C "$2" -o "$run")
-resumes=''
-if ((${SLURM_RESTART_COUNT:-0} > 0)) && [[ -e $run/config.toml ]]; then
-  resumes=yes
-  command+=(-R)
-fi
 shift 3
-while (($# > 0)); do
-  case $resumes:$1 in
-    # -R takes no -P: the run folder remembers it.
-    yes:-P | yes:--preloaded[-_]model[-_]path) shift ;;
-    yes:-P?* | yes:--preloaded[-_]model[-_]path=* | yes:-R | yes:--resume) ;;
-    *) command+=("$1") ;;
-  esac
-  shift
-done
+command+=("$@")
+if ((${SLURM_RESTART_COUNT:-0} > 0)); then
+  command+=(--resume-if-exists)
+fi
 
 # The warning before the time limit reaches only the ranks. When this shell gets a SIGTERM too,
 # Slurm is ending the job: it was cancelled, or Slurm requeues it by itself. The trap also keeps

@@ -14,4 +14,10 @@ class SharedError : public Error {
   using Error::Error;
 };
 
+/// An Error that shows, before the first update, that the config cannot work.
+class ConfigMistake : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace trainer::core

@@ -1,6 +1,7 @@
 #include "core/base/error_context.h"
 
 #include <c10/util/Exception.h>
+#include <trainer/component.h>
 
 #include <exception>
 
@@ -47,6 +48,8 @@ void rethrow_from(const Label& label) {
     throw;
   } catch (const Error&) {
     throw;
+  } catch (const SetupError& error) {
+    throw ConfigMistake(fmt::format("{}: {}", label.text, error.what()));
   } catch (...) {
     const std::string text = fmt::format("{}: {}", label.text, current_error_text());
     label.monitor->report_exception(text);

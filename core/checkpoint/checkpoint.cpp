@@ -9,17 +9,20 @@ namespace {
 
 /// `produce` is given a function that takes the file's bytes.
 template <class Produce>
-Checksum write_file(const fs::path& path, RankMonitor& monitor, const Produce& produce) {
+File write_file(const fs::path& path, Checksum& checksum, RankMonitor& monitor,
+                const Produce& produce) {
   create_folder(path.parent_path());
   File file(path, O_WRONLY | O_CREAT | O_EXCL);
-  Checksum checksum;
-  produce([&](std::string_view piece) {
-    file.write(piece);
-    checksum.add(piece);
-    monitor.report_progress();
+  produce([&](std::string_view bytes) {
+    // Small enough to be still in the cache when it is written.
+    constexpr std::size_t kPieceBytes = std::size_t{1} << 20U;
+    for (std::size_t at = 0; at < bytes.size(); at += kPieceBytes) {
+      checksum.add(bytes.substr(at, kPieceBytes));
+      file.write(bytes.substr(at, kPieceBytes));
+      monitor.report_progress();
+    }
   });
-  file.sync();
-  return checksum;
+  return file;
 }
 
 }  // namespace
@@ -30,18 +33,30 @@ std::string state_file(std::string name, int rank) {
                    : fmt::format("state/rank{}/{}.safetensors", rank, name);
 }
 
-void write_checkpoint(const Snapshot& snapshot, const fs::path& folder, RankMonitor& monitor) {
-  Manifest manifest = snapshot.manifest;
-  for (const auto& entry : snapshot.tensor_files) {
-    manifest.files[entry.first] = write_file(folder / entry.first, monitor, [&](const auto& write) {
-      write_safetensors(entry.second, write);
-    });
+void write_tensor_files(Snapshot& snapshot, const fs::path& folder, RankMonitor& monitor) {
+  for (const auto& entry : std::exchange(snapshot.tensor_files, {})) {
+    const host::Metadata metadata =
+        entry.first == kWeightsFile ? snapshot.metadata : host::Metadata{};
+    snapshot.written.push_back(
+        write_file(folder / entry.first, snapshot.manifest.files[entry.first], monitor,
+                   [&](const auto& write) { write_safetensors(entry.second, write, metadata); }));
   }
-  for (const auto& entry : snapshot.plain_files) {
-    manifest.files[entry.first] =
-        write_file(folder / entry.first, monitor, [&](const auto& write) { write(entry.second); });
+}
+
+void write_checkpoint(Snapshot& snapshot, const fs::path& folder, RankMonitor& monitor) {
+  write_tensor_files(snapshot, folder, monitor);
+  for (File& file : std::exchange(snapshot.written, {})) {
+    file.sync();
+    monitor.report_progress();
   }
-  write_file(folder / kManifestFile, monitor, [&](const auto& write) { write(to_text(manifest)); });
+  const auto write_text = [&](const std::string& name, Checksum& checksum, std::string_view text) {
+    write_file(folder / name, checksum, monitor, [&](const auto& write) { write(text); }).sync();
+  };
+  for (const auto& [name, text] : snapshot.plain_files) {
+    write_text(name, snapshot.manifest.files[name], text);
+  }
+  Checksum unused;
+  write_text(kManifestFile, unused, to_text(snapshot.manifest));
   for (const auto& entry : fs::recursive_directory_iterator(folder)) {
     if (entry.is_directory()) {
       sync_folder(entry.path());
@@ -85,6 +100,11 @@ void Checkpoint::verify() const {
 
 TensorMap Checkpoint::tensors(const std::string& file) const {
   return read(file, parse_safetensors);
+}
+
+host::Metadata Checkpoint::metadata() const {
+  return read(kWeightsFile,
+              [](std::string_view bytes) { return safetensors_format().read_metadata(bytes); });
 }
 
 std::string Checkpoint::text(const std::string& file) const {

@@ -20,15 +20,23 @@ constexpr const char* kBuffersState = "buffers";
 /// one only where its state differs.
 std::string state_file(std::string name, int rank);
 
-/// A checkpoint in memory. It shares nothing with the running model.
+/// A checkpoint on its way to the disk.
 struct Snapshot {
   Manifest manifest;
   std::map<std::string, TensorMap> tensor_files;
+  /// It goes into kWeightsFile.
+  host::Metadata metadata = {};
   std::map<std::string, std::string> plain_files;
+  /// The files that are written, and not yet synced.
+  std::vector<File> written = {};
 };
 
-/// Writes and syncs a new folder, with the files' checksums in its manifest.
-void write_checkpoint(const Snapshot& snapshot, const fs::path& folder, RankMonitor& monitor);
+/// Writes the snapshot's tensors into a new folder and lets go of them, without waiting for the
+/// disk.
+void write_tensor_files(Snapshot& snapshot, const fs::path& folder, RankMonitor& monitor);
+
+/// Writes all that is left, with the files' checksums in the manifest, and syncs the folder.
+void write_checkpoint(Snapshot& snapshot, const fs::path& folder, RankMonitor& monitor);
 
 /// One checkpoint's folder. Whatever is read from it is checked against its manifest, and every
 /// Error names the folder.
@@ -43,6 +51,8 @@ class Checkpoint {
   void verify() const;
   TensorMap tensors(const std::string& file) const;
   std::string text(const std::string& file) const;
+  /// That of kWeightsFile.
+  host::Metadata metadata() const;
 
  private:
   template <class Use>

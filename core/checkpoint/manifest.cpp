@@ -41,12 +41,21 @@ std::string inside(const std::string& name) {
 }
 
 Manifest read_fields(const nlohmann::json& json) {
+  // Release 1.0.0 wrote none of these.
+  const auto added = [&](const char* key, const nlohmann::json& absent) {
+    return json.value(key, absent);
+  };
   Manifest manifest;
+  manifest.fingerprints = {.training = added("train_fingerprint", ""),
+                           .validation = added("validation_fingerprint", "")};
+  manifest.scored_weights = added("scored_weights", "");
   manifest.state = {.step = count(json.at("step")),
                     .epoch = count(json.at("epochs_finished")),
                     .offset = count(json.at("samples_into_epoch")),
                     .samples = count(json.at("samples")),
                     .skipped_steps = count(json.at("skipped_steps")),
+                    .skipped_samples = count(added("skipped_samples", 0U)),
+                    .skipped_in_epoch = count(added("skipped_in_epoch", 0U)),
                     .validated = json.at("validated"),
                     .stop_reason = json.at("stop_reason")};
   manifest.world_size = count(json.at("world_size"));
@@ -56,7 +65,8 @@ Manifest read_fields(const nlohmann::json& json) {
     manifest.best = BestScore{.monitor = best.at("monitor"),
                               .higher_is_better = best.at("higher_is_better"),
                               .score = best.at("score"),
-                              .step = count(best.at("step"))};
+                              .step = count(best.at("step")),
+                              .skipped = best.value("skipped", "")};
   }
   for (const auto& [name, score] : json.at("scores").items()) {
     manifest.scores[name] = real(score);
@@ -100,11 +110,16 @@ std::string to_text(const Manifest& manifest) {
                {"samples_into_epoch", state.offset},
                {"samples", state.samples},
                {"skipped_steps", state.skipped_steps},
+               {"skipped_samples", state.skipped_samples},
+               {"skipped_in_epoch", state.skipped_in_epoch},
                {"validated", state.validated},
                {"stop_reason", state.stop_reason},
                {"world_size", manifest.world_size},
                {"runtime", manifest.runtime},
                {"dataset_size", manifest.dataset_size},
+               {"train_fingerprint", manifest.fingerprints.training},
+               {"validation_fingerprint", manifest.fingerprints.validation},
+               {"scored_weights", manifest.scored_weights},
                {"best", nullptr},
                {"scores", manifest.scores},
                {"unlogged", manifest.unlogged},
@@ -116,7 +131,8 @@ std::string to_text(const Manifest& manifest) {
     json["best"] = {{"monitor", manifest.best->monitor},
                     {"higher_is_better", manifest.best->higher_is_better},
                     {"score", manifest.best->score},
-                    {"step", manifest.best->step}};
+                    {"step", manifest.best->step},
+                    {"skipped", manifest.best->skipped}};
   }
   for (const auto& [name, checksum] : manifest.files) {
     json["files"][name] = {{"bytes", checksum.bytes}, {"crc32c", checksum.crc}};

@@ -28,6 +28,12 @@ struct Checksum {
 /// Running sums by name, each as its total and its count.
 using Totals = std::map<std::string, std::pair<double, double>>;
 
+/// What tells a run's datasets from others. Each is empty where that is not known.
+struct DataFingerprints {
+  std::string training;
+  std::string validation;
+};
+
 /// A checkpoint's manifest.json.
 struct Manifest {
   TrainState state;
@@ -35,6 +41,9 @@ struct Manifest {
   /// What else decides the last bits of the results: device, threads and precision.
   std::string runtime;
   std::int64_t dataset_size = 0;
+  DataFingerprints fingerprints = {};
+  /// The file with the weights that validation scores. Release 1.0.0 did not record it.
+  std::string scored_weights = {};
   std::optional<BestScore> best;
   std::map<std::string, double> scores;
   /// The sums for the next training line of metrics.jsonl.

@@ -73,6 +73,23 @@ Entry read_entry(const std::string& name, const nlohmann::json& json) {
           .range = {offsets[0], offsets[1]}};
 }
 
+/// Takes the header off the start of `bytes`.
+nlohmann::json take_header(std::string_view& bytes) {
+  if (!safetensors_format().recognizes(bytes)) {
+    fail("it is not a safetensors file");
+  }
+  std::uint64_t length = 0;
+  std::memcpy(&length, bytes.data(), kLengthBytes);
+  bytes.remove_prefix(kLengthBytes);
+  if (length > kMaxSafetensorsHeader) {
+    fail("its header is past the limit of {} MiB", kMaxSafetensorsHeader >> 20U);
+  }
+  if (length > bytes.size()) {
+    fail("it is truncated");
+  }
+  return parse_object(std::exchange(bytes, bytes.substr(length)).substr(0, length));
+}
+
 class SafetensorsFormat : public host::WeightsFormat {
  public:
   std::string description() const override { return "a safetensors file"; }
@@ -84,8 +101,19 @@ class SafetensorsFormat : public host::WeightsFormat {
   std::vector<StateDict> read(std::string_view bytes) const override {
     return {{.path = "", .tensors = parse_safetensors(bytes)}};
   }
-  void write(const TensorMap& tensors, const host::ByteWriter& output) const override {
-    write_safetensors(tensors, output);
+  host::Metadata read_metadata(std::string_view bytes) const override {
+    const nlohmann::json texts = take_header(bytes).value(kMetadata, nlohmann::json::object());
+    host::Metadata metadata;
+    for (const auto& [name, text] : texts.items()) {
+      if (text.is_string()) {
+        metadata[name] = text;
+      }
+    }
+    return metadata;
+  }
+  void write(const TensorMap& tensors, const host::Metadata& metadata,
+             const host::ByteWriter& output) const override {
+    write_safetensors(tensors, output, metadata);
   }
 };
 
@@ -96,12 +124,19 @@ const host::WeightsFormat& safetensors_format() {
   return format;
 }
 
-void write_safetensors(const TensorMap& tensors, const host::ByteWriter& write) {
+bool fits_safetensors(const at::Tensor& tensor) {
+  return tensor.layout() == at::kStrided &&
+         std::ranges::count(kTypeNames, tensor.scalar_type(), &TypeName::second) > 0;
+}
+
+void write_safetensors(const TensorMap& tensors, const host::ByteWriter& write,
+                       const host::Metadata& metadata) {
   // Widest elements first, which keeps every tensor aligned.
   std::vector<std::pair<std::string, at::Tensor>> ordered(tensors.begin(), tensors.end());
   std::ranges::stable_sort(ordered, std::greater{},
                            [](const auto& entry) { return entry.second.element_size(); });
   nlohmann::json header = {{kMetadata, {{"format", "pt"}}}};
+  header[kMetadata].update(metadata);
   std::size_t offset = 0;
   for (const auto& [name, tensor] : ordered) {
     const auto* type = std::ranges::find(kTypeNames, tensor.scalar_type(), &TypeName::second);
@@ -120,26 +155,12 @@ void write_safetensors(const TensorMap& tensors, const host::ByteWriter& write) 
   write({length.data(), length.size()});
   write(text);
   for (const auto& entry : ordered) {
-    write(bytes_of(entry.second.cpu().contiguous()));
+    write(bytes_of(entry.second.detach().cpu().resolve_conj().resolve_neg().contiguous()));
   }
 }
 
 TensorMap parse_safetensors(std::string_view bytes) {
-  if (!safetensors_format().recognizes(bytes)) {
-    fail("it is not a safetensors file");
-  }
-  std::uint64_t length = 0;
-  std::memcpy(&length, bytes.data(), kLengthBytes);
-  bytes.remove_prefix(kLengthBytes);
-  if (length > kMaxSafetensorsHeader) {
-    fail("its header is past the limit of {} MiB", kMaxSafetensorsHeader >> 20U);
-  }
-  if (length > bytes.size()) {
-    fail("it is truncated");
-  }
-  const nlohmann::json header = parse_object(bytes.substr(0, length));
-  bytes.remove_prefix(length);
-
+  const nlohmann::json header = take_header(bytes);
   std::vector<Entry> entries;
   for (const auto& [name, json] : header.items()) {
     if (name != kMetadata) {

@@ -40,7 +40,7 @@ void point(const fs::path& link, const std::string& target) {
   if (fs::is_directory(fs::symlink_status(link))) {
     set_aside(link, "copy");
   }
-  fs::remove(draft);
+  fs::remove_all(draft);
   fs::create_directory_symlink(target, draft);
   fs::rename(draft, link);
 }
@@ -104,23 +104,44 @@ void CheckpointStore::rewind_to(const Checkpoint& resumed) const {
   link(resumed.manifest());
 }
 
-void CheckpointStore::add(const Snapshot& snapshot, std::int64_t keep, RankMonitor& monitor) const {
+fs::path CheckpointStore::behind_link(std::string_view link) const {
+  const auto all = by_step();
+  if (all.empty() || link == "latest") {
+    return all.empty() ? fs::path() : all.rbegin()->second;
+  }
+  const auto best = Checkpoint(all.rbegin()->second).manifest().best;
+  return best && all.contains(best->step) ? all.at(best->step) : fs::path();
+}
+
+void CheckpointStore::write_draft(const Snapshot& snapshot,
+                                  const std::function<void(const fs::path&)>& write) const {
   const fs::path draft = folder_ / kScratch;
-  const fs::path target = folder_ / name_of(snapshot.manifest.state.step);
-  const fs::path replaced = target.string() + std::string(kReplaced);
-  discard(replaced);
+  if (snapshot.written.empty()) {
+    discard(folder_ / (name_of(snapshot.manifest.state.step) + std::string(kReplaced)));
+  }
   try {
-    write_checkpoint(snapshot, draft, monitor);
+    write(draft);
   } catch (...) {
     std::error_code ignored;
     fs::remove_all(draft, ignored);
     ::rmdir(folder_.c_str());  // only if it is empty, and never a link
     throw;
   }
+}
+
+void CheckpointStore::begin(Snapshot& snapshot, RankMonitor& monitor) const {
+  write_draft(snapshot,
+              [&](const fs::path& draft) { write_tensor_files(snapshot, draft, monitor); });
+}
+
+void CheckpointStore::add(Snapshot snapshot, std::int64_t keep, RankMonitor& monitor) const {
+  const fs::path target = folder_ / name_of(snapshot.manifest.state.step);
+  const fs::path replaced = target.string() + std::string(kReplaced);
+  write_draft(snapshot, [&](const fs::path& draft) { write_checkpoint(snapshot, draft, monitor); });
   if (fs::exists(target)) {
     fs::rename(target, replaced);
   }
-  fs::rename(draft, target);
+  fs::rename(folder_ / kScratch, target);
   sync_folder(folder_);
   sync_folder(fs::absolute(folder_).parent_path());
   link(snapshot.manifest);

@@ -21,12 +21,21 @@ class CheckpointStore {
   /// renamed, not deleted.
   void rewind_to(const Checkpoint& resumed) const;
 
+  /// The folder that the link "latest" or "best" stands for, which a copy of a run may lack. It is
+  /// empty if there is none.
+  fs::path behind_link(std::string_view link) const;
+
+  /// Does the first part of `add` early. After it, the snapshot's tensors may change.
+  void begin(Snapshot& snapshot, RankMonitor& monitor) const;
+
   /// Adds a checkpoint, moves the links, and only then removes all but the last `keep` and the
   /// best.
-  void add(const Snapshot& snapshot, std::int64_t keep,
-           RankMonitor& monitor = RankMonitor::none()) const;
+  void add(Snapshot snapshot, std::int64_t keep, RankMonitor& monitor = RankMonitor::none()) const;
 
  private:
+  /// Runs `write` on the folder of a checkpoint that is not yet whole, and removes it on a failure.
+  void write_draft(const Snapshot& snapshot,
+                   const std::function<void(const fs::path&)>& write) const;
   std::map<std::int64_t, fs::path> by_step() const;
   void link(const Manifest& manifest) const;
   void prune(std::int64_t keep) const;

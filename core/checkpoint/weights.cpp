@@ -1,36 +1,19 @@
 #include "core/checkpoint/weights.h"
 
-#include "core/checkpoint/checkpoint.h"
+#include <set>
+
+#include "core/base/json.h"
 #include "core/checkpoint/safetensors.h"
 #include "core/plugin/runtime_plugins.h"
 
 namespace trainer::core {
 namespace {
 
-/// The checkpoint that `file` is part of, so that its checksum is not passed over.
-std::optional<Checkpoint> checkpoint_around(const fs::path& file) {
-  fs::path folder = fs::canonical(file).parent_path();
-  if (folder.filename() == "state") {
-    folder = folder.parent_path();
-  }
-  // Other tools write a manifest.json too.
-  if (!fs::exists(folder / kManifestFile) || !fs::exists(folder / kConfigFile) ||
-      !fs::exists(folder / "state")) {
-    return std::nullopt;
-  }
-  try {
-    return Checkpoint(folder);
-  } catch (const Error& error) {
-    fail("{}\nto use {} unchecked, copy it out of that folder", error.what(),
-         file.filename().string());
-  }
-}
-
-std::vector<StateDict> parse_weights(std::string_view bytes) {
+const host::WeightsFormat& format_of(std::string_view bytes) {
   std::vector<std::string> descriptions;
   for (const host::WeightsFormat* format : weights_formats()) {
     if (format->recognizes(bytes)) {
-      return format->read(bytes);
+      return *format;
     }
     descriptions.push_back(format->description());
   }
@@ -44,6 +27,61 @@ std::vector<StateDict> parse_weights(std::string_view bytes) {
        fmt::join(descriptions, " nor "));
 }
 
+/// Calls `use` with the file's bytes, and names the file in its errors.
+template <class Use>
+auto with_bytes_of(const fs::path& path, const Use& use) {
+  const MappedFile file(path);
+  try {
+    return use(file.bytes());
+  } catch (const Error& error) {
+    fail("cannot read weights from {}: {}", path.string(), error.what());
+  }
+}
+
+std::vector<StateDict> parse_weights(std::string_view bytes) {
+  return format_of(bytes).read(bytes);
+}
+
+/// The names of the tensors in each shard.
+std::map<std::string, std::vector<std::string>> parse_shard_index(std::string_view text) {
+  const nlohmann::json places = parse_object(text).value("weight_map", nlohmann::json());
+  if (!places.is_object() || places.empty()) {
+    fail("it has no \"weight_map\", as an index of shards does");
+  }
+  std::map<std::string, std::vector<std::string>> shards;
+  for (const auto& [name, place] : places.items()) {
+    const fs::path shard = place.is_string() ? place.get<std::string>() : "";
+    if (shard.empty() || shard.is_absolute() || std::ranges::count(shard, "..") > 0) {
+      fail("the shard of {} is not a file in the index's folder", name);
+    }
+    shards[shard].push_back(name);
+  }
+  return shards;
+}
+
+TensorMap read_shards(const fs::path& index) {
+  const auto shards = with_bytes_of(index, parse_shard_index);
+  for (const auto& entry : shards) {
+    if (!fs::exists(index.parent_path() / entry.first)) {
+      fail("{} lists the shard {}, which is missing", index.string(), entry.first);
+    }
+  }
+  TensorMap all;
+  for (const auto& [shard, names] : shards) {
+    const fs::path file = index.parent_path() / shard;
+    const TensorMap tensors = with_bytes_of(file, parse_weights).back().tensors;
+    for (const std::string& name : names) {
+      if (!tensors.contains(name)) {
+        fail("the shard {} lacks {}, which its index puts there", file.string(), name);
+      }
+      all[name] = tensors.at(name);
+    }
+    // As transformers does, it also takes what the index does not list.
+    all.insert(tensors.begin(), tensors.end());
+  }
+  return all;
+}
+
 }  // namespace
 
 std::vector<const host::WeightsFormat*> weights_formats() {
@@ -52,22 +90,12 @@ std::vector<const host::WeightsFormat*> weights_formats() {
   return formats;
 }
 
-fs::path weights_file(const fs::path& path) {
-  if (std::error_code ignored; fs::is_directory(path, ignored)) {
-    for (const fs::path& folder : {path, path / "latest", path / "checkpoints/latest"}) {
-      if (fs::exists(folder / kWeightsFile)) {
-        return folder / kWeightsFile;
-      }
-    }
-    fail("{} holds no {}; name a checkpoint, a run folder or a file of weights", path.string(),
-         kWeightsFile);
-  }
-  return path;
-}
-
 std::vector<StateDict> read_weights(const fs::path& source) {
   const fs::path path = weights_file(source);
-  const MappedFile file(path);
+  if (is_shard_index(path)) {
+    return {{.path = "", .tensors = read_shards(path)}};
+  }
+  // Through its checkpoint, a file's checksum is verified.
   if (const auto checkpoint = checkpoint_around(path)) {
     const std::string name = fs::canonical(path).lexically_relative(checkpoint->folder()).string();
     if (checkpoint->has(name)) {
@@ -79,11 +107,19 @@ std::vector<StateDict> read_weights(const fs::path& source) {
       return {{.path = "", .tensors = std::move(tensors)}};
     }
   }
-  try {
-    return parse_weights(file.bytes());
-  } catch (const Error& error) {
-    fail("cannot read weights from {}: {}", path.string(), error.what());
+  return with_bytes_of(path, parse_weights);
+}
+
+ClassNames read_class_names(const fs::path& source) {
+  const fs::path path = weights_file(source);
+  if (is_shard_index(path)) {
+    return {};
   }
+  if (const auto checkpoint = checkpoint_around(path)) {
+    return class_names_in(checkpoint->metadata());
+  }
+  return class_names_in(with_bytes_of(
+      path, [](std::string_view bytes) { return format_of(bytes).read_metadata(bytes); }));
 }
 
 }  // namespace trainer::core

@@ -16,6 +16,14 @@ bool holds_paths(const Value& value) {
   return value.expanded || std::ranges::any_of(value.items, holds_paths);
 }
 
+/// Whether a key that an earlier release did not have is at the value that changes nothing.
+bool is_new_default(const std::string& path, const std::string& value) {
+  return (value == "false" && matches(path, {"meta.*", "*.list_as_in_1_0"})) ||
+         (value == "true" &&
+          matches(path, {"trainer.validation.sanity_check", "*.list_as_in_1_0"})) ||
+         (value == "0.1" && matches(path, {"*.dataloader.max_skipped_share"}));
+}
+
 void find_changes(const Value* saved, const Value* current, const std::string& path,
                   ConfigChanges& changes) {
   const bool in_both = saved != nullptr && current != nullptr;
@@ -32,8 +40,7 @@ void find_changes(const Value* saved, const Value* current, const std::string& p
   }
   const std::string before = saved == nullptr ? "absent" : to_inline_toml(*saved);
   const std::string now = current == nullptr ? "absent" : to_inline_toml(*current);
-  // A switch that an earlier release did not have changes nothing while it is off.
-  if (before == now || (saved == nullptr && path.starts_with("meta.") && now == "false")) {
+  if (before == now || (saved == nullptr && is_new_default(path, now))) {
     return;
   }
   // Files may move, and a newer plugin may have an argument that the saved config lacks.

@@ -44,7 +44,8 @@ void MetaSettings::describe(Args<MetaSettings>& args) {
       .choices({"fp32", "bf16", "fp16"});
   args.field(
       "use_amp", &S::use_amp,
-      "Use mixed precision: fp16 on a GPU, or bf16 on a processor that has instructions for it.");
+      "Train in mixed precision: fp16 on a GPU, or bf16 on a processor that has instructions for "
+      "it. Validation and --predict stay in fp32.");
   args.field("keep_reproducibility", &S::keep_reproducibility,
              "On a GPU, use only deterministic kernels, so that a repeated or resumed run gives "
              "the same bits. This can be slower. A run on a CPU repeats exactly without this.");
@@ -101,6 +102,11 @@ void LoaderSettings::describe(Args<LoaderSettings>& args) {
              "Leave out an epoch's last batch if it is smaller than the others.");
   args.field("pin_memory", &S::pin_memory,
              "Put batches into page-locked memory, which makes copies to a GPU faster.");
+  args.field("max_skipped_share", &S::max_skipped_share,
+             "Stop the run if more than this share of the dataset cannot be read. A small dataset "
+             "may still lose 20 samples, if that is at most two thirds of it.")
+      .min(0)
+      .max(1);
 }
 
 void TrainSettings::describe(Args<TrainSettings>& args) {
@@ -158,6 +164,9 @@ void ValidationSettings::describe(Args<ValidationSettings>& args) {
              "The name of the validation score that chooses the best checkpoint.");
   args.field("save_max_metric_score", &S::save_max_metric_score,
              "Whether a higher value of the monitored score is better.");
+  args.field("sanity_check", &S::sanity_check,
+             "Try one validation batch before the first step, so that a mistake shows at once. Its "
+             "scores are not kept.");
 }
 
 void DatasetSlot::describe(Args<DatasetSlot>& args) {

@@ -46,6 +46,7 @@ struct LoaderSettings {
   bool shuffle = true;
   bool drop_last = false;
   bool pin_memory = false;
+  double max_skipped_share = 0.1;
 
   std::int64_t global_batch(std::int64_t world_size) const {
     return global_batch_size.value_or(batch_size * world_size);
@@ -77,6 +78,7 @@ struct ValidationSettings {
   std::optional<std::int64_t> validation_steps;
   std::optional<std::string> monitor;
   bool save_max_metric_score = false;
+  bool sanity_check = true;
 
   static void describe(Args<ValidationSettings>& args);
 };

@@ -19,21 +19,32 @@ void change_tensors(Batch& batch, const Change& change) {
 }
 
 Batch read_samples(const DataSource& source, std::span<const std::int64_t> indices,
-                   std::span<Random> randoms) {
+                   std::span<Random> randoms, std::vector<std::int64_t>& skipped) {
   if (const auto* whole = dynamic_cast<const ServesBatches*>(source.dataset);
       whole != nullptr && !source.by_sample) {
     return whole->get_batch(indices, randoms);
   }
   std::vector<Batch> samples;
+  std::vector<std::int64_t> kept;
   for (std::size_t at = 0; at < indices.size(); ++at) {
     try {
-      samples.push_back(source.dataset->get(indices[at], randoms[at]));
+      Batch sample = source.dataset->get(indices[at], randoms[at]);
+      if (sample.is_skipped()) {
+        skipped.push_back(indices[at]);
+      }
+      if (!sample.is_skipped() || source.stream == Stream::kTrainSample) {
+        samples.push_back(std::move(sample));
+        kept.push_back(indices[at]);
+      }
     } catch (...) {
       rethrow_from({.text = c10::str(source.label.text, ", sample ", indices[at])});
     }
   }
+  if (samples.empty()) {
+    return {};
+  }
   const auto* custom = dynamic_cast<const Collates*>(source.dataset);
-  return custom != nullptr ? custom->collate(samples) : stack_samples(samples, indices);
+  return custom != nullptr ? custom->collate(samples) : stack_samples(samples, kept);
 }
 
 void prepare_loader_thread(at::Device device) {
@@ -66,7 +77,14 @@ MicroBatch DataSource::read(std::int64_t epoch, std::int64_t offset) const {
     randoms.push_back(random_for(sampler.seed, stream, epoch, index));
   }
   const at::NoGradGuard no_grad;
-  part.batch = guarded(label, [&] { return read_samples(*this, rows, randoms); });
+  part.batch = guarded(label, [&] { return read_samples(*this, rows, randoms, part.skipped); });
+  // A row of padding is no sample.
+  part.skipped.resize(std::min(part.skipped.size(), part.indices.size()));
+  if (stream != Stream::kTrainSample) {
+    part.rows -= std::ssize(part.skipped);
+    std::erase_if(part.indices,
+                  [&](std::int64_t index) { return std::ranges::count(part.skipped, index) > 0; });
+  }
   if (pin_memory && !device.is_cpu()) {
     change_tensors(part.batch, [](const at::Tensor& tensor) { return tensor.pin_memory(); });
   }

@@ -20,6 +20,9 @@ struct MicroBatch {
   std::int64_t rows = 0;
   /// The samples of all ranks together.
   std::int64_t global_size = 0;
+  /// The samples that the dataset marked as skipped. In training they are among `indices`, and
+  /// their stand-ins are in `batch`. In validation they are in neither.
+  std::vector<std::int64_t> skipped = {};
 
   bool empty() const { return indices.empty(); }
   /// How much of a sample each row counts for. It is below 1 only with padding.
@@ -44,6 +47,7 @@ struct DataSource {
   bool pad_to_two_rows = false;
   /// Calls `get` for each sample, even if the dataset can serve whole batches.
   bool by_sample = false;
+  double max_skipped_share = 1;
 
   /// The batch at `offset` of an epoch, on the CPU. Any thread may call it.
   MicroBatch read(std::int64_t epoch, std::int64_t offset) const;

@@ -97,6 +97,9 @@ void MetricsLogger::log_training(const std::vector<std::string>& losses) {
   }
   values.insert(latest_.begin(), latest_.end());
   values["samples_per_second"] = since_row_.samples_per_second();
+  if (state_->skipped_samples > 0) {
+    values[kSkippedSamples] = static_cast<double>(state_->skipped_samples);
+  }
   write_row({.phase = host::kTrainPhase,
              .step = state_->step,
              .epoch = state_->epoch_number(),

@@ -12,6 +12,9 @@ namespace trainer::core {
 
 using Seconds = std::chrono::duration<double>;
 
+/// Rows have it only if some samples were skipped.
+constexpr const char* kSkippedSamples = "host/skipped_samples";
+
 /// How fast some steps went.
 struct Throughput {
   std::int64_t steps = 0;

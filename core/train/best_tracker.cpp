@@ -46,17 +46,39 @@ void BestTracker::refuse_missing_monitor(std::string_view remedy) const {
                                 monitor(), suggest(monitor(), names), remedy));
 }
 
-void BestTracker::update_best(std::int64_t step) {
+/// Files that are out of reach once must not cost the best checkpoint. If it happens again, they
+/// are taken to be gone.
+bool BestTracker::can_compare(const std::string& skipped) {
+  const auto before = std::exchange(other_skipped_, std::nullopt);
+  if (!best_ || best_->skipped == skipped) {
+    return true;
+  }
+  if (before == skipped || skipped.empty()) {
+    log_->warn_once(
+        "validation now scores other samples than the best score had, so the best checkpoint is "
+        "chosen afresh");
+    best_.reset();
+    return true;
+  }
+  other_skipped_ = skipped;
+  log_->warn_once(
+      "this validation skipped other samples than the best one, so the two are not compared");
+  return false;
+}
+
+void BestTracker::update_best(std::int64_t step, const std::string& skipped) {
   const std::optional<double> score = monitored_score();
   if (!score) {
     refuse_missing_monitor("\ncorrect the key, and resume with -R");
   } else if (!std::isfinite(*score)) {
     log_->warn_once(fmt::format("the validation's {} is not finite", monitor()));
-  } else if (!best_ || (higher_is_better() ? *score > best_->score : *score < best_->score)) {
+  } else if (can_compare(skipped) &&
+             (!best_ || (higher_is_better() ? *score > best_->score : *score < best_->score))) {
     best_ = {.monitor = monitor(),
              .higher_is_better = higher_is_better(),
              .score = *score,
-             .step = step};
+             .step = step,
+             .skipped = skipped};
   }
 }
 
@@ -68,17 +90,20 @@ void BestTracker::check_partial_scores() const {
   }
 }
 
-void BestTracker::resume(Scores scores, std::optional<BestScore> best,
-                         const ConfigChanges& changes) {
+void BestTracker::resume(Scores scores, std::optional<BestScore> best, const ConfigChanges& changes,
+                         bool has_other_data) {
   scores_ = std::move(scores);
   best_ = std::move(best);
   const std::string scorer =
       monitor_family() == "loss" ? "loss_function" : join_path("metrics", monitor_family());
   monitor_changed_ =
+      has_other_data ||
       changes.touch({"trainer.validation.monitor", "trainer.validation.save_max_metric_score",
                      "validation_dataset.path", "validation_dataset.args.*", scorer + ".*"});
   if (best_ && monitor_changed_) {
-    log_->warn_once("the monitored score has changed, so the best checkpoint is chosen afresh");
+    log_->warn_once(
+        fmt::format("{} has changed, so the best checkpoint is chosen afresh",
+                    has_other_data ? "the validation set's data" : "the monitored score"));
     best_.reset();
   }
 }

@@ -31,17 +31,21 @@ class BestTracker {
 
   void set_scores(Scores scores, bool was_scheduled = true);
   /// Compares the latest scores with the best. Throws if they lack one that the config asks for.
-  void update_best(std::int64_t step);
+  /// `skipped` stands for the samples that the scores lack.
+  void update_best(std::int64_t step, const std::string& skipped = {});
   /// For the scores of a single batch, which need not have every part of a score, such as each
   /// folder's. Throws if the config asks for a score of which they have no part at all.
   void check_partial_scores() const;
 
-  /// Goes on from a checkpoint, but forgets its best if `changes` alter what the score measures.
-  void resume(Scores scores, std::optional<BestScore> best, const ConfigChanges& changes);
+  /// Goes on from a checkpoint, but forgets its best if `changes` alter what the score measures, or
+  /// if the validation set has other data.
+  void resume(Scores scores, std::optional<BestScore> best, const ConfigChanges& changes,
+              bool has_other_data = false);
 
  private:
   /// "stoi" for the monitor "stoi/no_reverb".
   std::string monitor_family() const { return monitor().substr(0, monitor().find('/')); }
+  bool can_compare(const std::string& skipped);
   void refuse_missing_monitor(std::string_view remedy) const;
 
   ValidationSettings settings_;
@@ -49,6 +53,8 @@ class BestTracker {
   Log* log_;
   Scores scores_;
   std::optional<BestScore> best_;
+  /// What the latest validation skipped, if the best one skipped something else.
+  std::optional<std::string> other_skipped_;
   bool was_scheduled_ = true;
   bool monitor_changed_ = false;
 };

@@ -12,7 +12,28 @@
 namespace trainer::core {
 namespace {
 
-bool is_finite(const at::Tensor& tensor) { return tensor.isfinite().all().item<bool>(); }
+/// A larger state on the CPU is written from where it is, since a copy would nearly double the
+/// memory. That takes about as long as copying it, as it goes only into the system's file cache.
+constexpr std::size_t kMaxCopiedBytes = std::size_t{32} << 20U;
+
+/// Unlike isfinite(), it makes no tensor of the same size.
+bool is_finite(const at::Tensor& tensor) {
+  if (tensor.numel() == 0) {
+    return true;
+  }
+  const auto [lowest, highest] = at::aminmax(tensor.detach());
+  return at::stack({lowest, highest}).isfinite().all().item<bool>();
+}
+
+std::size_t bytes_on_cpu(const Snapshot& snapshot) {
+  std::size_t bytes = 0;
+  for (const auto& file : snapshot.tensor_files) {
+    for (const auto& entry : file.second) {
+      bytes += entry.second.is_cpu() ? entry.second.nbytes() : 0;
+    }
+  }
+  return bytes;
+}
 
 }  // namespace
 
@@ -21,9 +42,17 @@ CheckpointWriter::CheckpointWriter(const RankContext& rank, Components& componen
     : rank_(&rank),
       components_(&components),
       folder_(std::move(folder)),
-      label_(rank.label("writing a checkpoint")) {
+      label_(rank.label("writing a checkpoint")),
+      metadata_(to_metadata(components.class_names)) {
   for (const auto& [name, tensor] : components.models.weights()) {
-    if (rank.group.is_main() && tensor.is_floating_point() && is_finite(tensor)) {
+    if (!fits_safetensors(tensor)) {
+      throw SharedError(c10::str("a checkpoint cannot hold ", name, ", which is a ",
+                                 tensor.layout(), " tensor of ", tensor.scalar_type(),
+                                 "\nregister it as a dense tensor of a usual type"));
+    }
+    // Types of one byte have no kernel for this.
+    if (rank.group.is_main() && tensor.is_floating_point() && tensor.element_size() > 1 &&
+        is_finite(tensor)) {
       finite_at_start_.insert(name);
     }
   }
@@ -59,7 +88,10 @@ void CheckpointWriter::gather_differing(const ComponentStates& states, Snapshot&
 }
 
 void CheckpointWriter::save(Manifest manifest) {
-  Snapshot snapshot{.manifest = std::move(manifest), .tensor_files = {}, .plain_files = {}};
+  Snapshot snapshot{.manifest = std::move(manifest),
+                    .tensor_files = {},
+                    .metadata = metadata_,
+                    .plain_files = {}};
   const ComponentStates states = components_->state_dict();
   components_->channels_last.check(rank_->group);
   if (rank_->group.size() > 1) {
@@ -72,41 +104,63 @@ void CheckpointWriter::save(Manifest manifest) {
     return;
   }
   snapshot.plain_files[kConfigFile] = to_toml(*rank_->config.resolved);
-  snapshot.tensor_files[kWeightsFile] = cpu_copies(components_->models.weights());
+  const NamedTensors weights = components_->models.weights();
+  snapshot.tensor_files[kWeightsFile] = TensorMap(weights.begin(), weights.end());
   for (const auto& [name, tensors] : states) {
-    snapshot.tensor_files[state_file(name, 0)] = cpu_copies(tensors);
+    snapshot.tensor_files[state_file(name, 0)] = tensors;
   }
   rank_->monitor.set_phase(RankMonitor::Phase::kSaving, true);
+  if (bytes_on_cpu(snapshot) > kMaxCopiedBytes) {
+    const Activity activity(label_);
+    attempt(snapshot.manifest.state.step, [&] {
+      check_finite(snapshot);
+      CheckpointStore(folder_.checkpoints()).begin(snapshot, rank_->monitor);
+    });
+  }
+  for (auto& entry : snapshot.tensor_files) {
+    entry.second = cpu_copies(entry.second);
+  }
   writing_ = std::async(std::launch::async, [this, kept = std::move(snapshot)]() mutable {
     const auto done =
         c10::make_scope_exit([&] { rank_->monitor.set_phase(RankMonitor::Phase::kSaving, false); });
-    // Moved here, the copy is freed with the write, not with the future.
-    write(Snapshot(std::move(kept)));
+    write(std::move(kept));
   });
 }
 
-void CheckpointWriter::write(const Snapshot& snapshot) const {
-  compute_on_this_thread_only();
-  const std::int64_t step = snapshot.manifest.state.step;
+void CheckpointWriter::attempt(std::int64_t step, const std::function<void()>& part) const {
   try {
-    for (const auto& [name, tensor] : snapshot.tensor_files.at(kWeightsFile)) {
-      if (finite_at_start_.contains(name) && !is_finite(tensor)) {
-        fail("{} is no longer finite; lower the learning rate, or clip the gradients", name);
-      }
-    }
-    // The logs must be as durable as the checkpoint that records their sizes.
-    for (const auto& entry : snapshot.manifest.log_sizes) {
-      if (const fs::path file = folder_.root / entry.first; fs::exists(file)) {
-        File(file, O_RDONLY).sync();
-      }
-    }
-    CheckpointStore(folder_.checkpoints())
-        .add(snapshot, rank_->settings().trainer.train.keep_checkpoints, rank_->monitor);
-    const File marker(folder_.saved_marker(), O_WRONLY | O_CREAT);
+    part();
   } catch (const std::exception& error) {
     fail("the checkpoint of step {} was not saved: {}\nearlier checkpoints are unharmed", step,
          error.what());
   }
+}
+
+void CheckpointWriter::check_finite(const Snapshot& snapshot) const {
+  for (const auto& [name, tensor] : snapshot.tensor_files.at(kWeightsFile)) {
+    if (finite_at_start_.contains(name) && !is_finite(tensor)) {
+      fail("{} is no longer finite; lower the learning rate, or clip the gradients", name);
+    }
+  }
+}
+
+void CheckpointWriter::write(Snapshot snapshot) const {
+  compute_on_this_thread_only();
+  const std::int64_t step = snapshot.manifest.state.step;
+  attempt(step, [&] {
+    if (!snapshot.tensor_files.empty()) {
+      check_finite(snapshot);
+    }
+    // The logs must be as durable as the checkpoint that records their sizes.
+    for (const auto& entry : snapshot.manifest.log_sizes) {
+      if (const fs::path file = folder_.root() / entry.first; fs::exists(file)) {
+        File(file, O_RDONLY).sync();
+      }
+    }
+    CheckpointStore(folder_.checkpoints())
+        .add(std::move(snapshot), rank_->settings().trainer.train.keep_checkpoints, rank_->monitor);
+    const File marker(folder_.saved_marker(), O_WRONLY | O_CREAT);
+  });
   rank_->log.debug(fmt::format("saved the checkpoint of step {}", step));
 }
 

@@ -10,7 +10,7 @@
 
 namespace trainer::core {
 
-/// Copies the components' state, and has rank 0 write it while training goes on.
+/// Has rank 0 write the components' state, and wait for the disk while training goes on.
 class CheckpointWriter {
  public:
   /// The components must have their starting weights.
@@ -25,12 +25,16 @@ class CheckpointWriter {
 
  private:
   void gather_differing(const ComponentStates& states, Snapshot& snapshot) const;
-  void write(const Snapshot& snapshot) const;
+  void check_finite(const Snapshot& snapshot) const;
+  void write(Snapshot snapshot) const;
+  /// Runs a part of the save of `step`, and says in its errors what they mean for the run.
+  void attempt(std::int64_t step, const std::function<void()>& part) const;
 
   const RankContext* rank_;
   Components* components_;
   RunFolder folder_;
   Label label_;
+  host::Metadata metadata_;
   /// A mask may hold infinities on purpose. The weights that began finite must stay so.
   std::set<std::string> finite_at_start_;
   std::future<void> writing_;

@@ -22,7 +22,6 @@ ComponentContext::ComponentContext(const ContextServices& services, Components& 
              .world_size = services.rank.group.size(),
              .seed = services.rank.seed(),
              .device = services.rank.runtime.device,
-             .run_folder = services.run_folder,
              .table = instance.table} {}
 
 const Dataset* ComponentContext::train_dataset() const { return dataset_of(all().training); }

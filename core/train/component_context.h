@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/log/metrics_logger.h"
+#include "core/log/run_folder.h"
 #include "core/train/best_tracker.h"
 #include "core/train/components.h"
 #include "core/train/stop_requests.h"
@@ -14,7 +15,7 @@ struct ContextServices {
   MetricsLogger& logger;
   StopRequests& requests;
   std::function<Progress()> progress;
-  fs::path run_folder;
+  RunFolder run_folder;
 };
 
 /// What stands behind one component's trainer::Context.
@@ -31,6 +32,7 @@ class ComponentContext : public detail::ContextHost {
   const Context& handle() const { return handle_; }
 
   const detail::RunFacts& facts() const override { return facts_; }
+  fs::path run_folder() const override { return services_->run_folder.location(); }
   void info(std::string_view message) override { services_->rank.log.info(labelled(message)); }
   void warn(std::string_view message) override { services_->rank.log.warn(labelled(message)); }
 
@@ -41,6 +43,7 @@ class ComponentContext : public detail::ContextHost {
   }
   const Dataset* train_dataset() const override;
   const Dataset* validation_dataset() const override;
+  const ClassNames& class_names() const override { return all().class_names; }
   NamedTensors parameters() override;
   NamedTensors weights() override { return all().models.weights(); }
   Component& create(const Value& config) override { return create_nested_(config); }

@@ -2,8 +2,10 @@
 
 #include "core/base/error_context.h"
 #include "core/base/text.h"
+#include "core/data/skip_limit.h"
 #include "core/dist/ddp.h"
 #include "core/dist/sync_batch_norm.h"
+#include "core/train/data_facts.h"
 
 namespace trainer::core {
 namespace {
@@ -67,9 +69,11 @@ void ComponentFactory::create_all(Stage stage, Components& components) {
   rank_->runtime.seed(rank_->seed());
   if (stage == Stage::kTrain) {
     all_->training = create_source(settings.train_dataset, Stream::kTrainSample);
+    all_->class_names = class_names_of(*all_->training);
   }
   if (settings.validation_dataset && stage != Stage::kPredict) {
     all_->validation = create_source(*settings.validation_dataset, Stream::kValidationSample);
+    check_validation_classes(*rank_, *all_);
   }
   create_models();
   if (settings.loss_function) {
@@ -160,8 +164,10 @@ DataSource ComponentFactory::create_source(const DatasetSlot& slot, Stream strea
       .workers = loader.num_workers,
       .pin_memory = loader.pin_memory,
       .device = rank_->runtime.device,
-      .pad_to_two_rows = stream == Stream::kTrainSample && syncs_batch_norm()};
+      .pad_to_two_rows = stream == Stream::kTrainSample && syncs_batch_norm(),
+      .max_skipped_share = loader.max_skipped_share};
   check_sizes(source, instance.args, group);
+  check_skipped_files(source);
   return source;
 }
 
@@ -208,7 +214,7 @@ std::unique_ptr<GradientSync> ComponentFactory::create_gradient_sync(
 
 void ComponentFactory::create_updaters() {
   const Settings& settings = rank_->settings();
-  all_->models.newly_trainable();  // From here on, it reports those that no optimizer has.
+  all_->models.remember_weights();
   Labelled<Scheduler> common;
   if (settings.scheduler) {
     common = create_as<Scheduler>(*settings.scheduler->config);

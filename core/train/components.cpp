@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "core/base/error_context.h"
+#include "core/checkpoint/checkpoint.h"
 
 namespace trainer::core {
 namespace {
@@ -78,11 +79,23 @@ void Components::fire(Event event) {
 }
 
 void Components::note_context_call(const char* function) {
+  ++context_calls;
   if (in_train_step) {
     for_each_graph(updaters, [&](host::StepGraph& graph) {
       graph.give_up(fmt::format("it calls Context::{}, which a replay would leave out", function));
     });
   }
+}
+
+std::string Components::scored_weights() const {
+  std::string file = kWeightsFile;
+  for (const ComponentInstance& instance : instances) {
+    if (const auto* swapper = dynamic_cast<const SwapsWeights*>(instance.component.get());
+        swapper != nullptr && validation && swapper->swaps_weights()) {
+      file = state_file(instance.table, 0);
+    }
+  }
+  return file;
 }
 
 ComponentStates Components::state_dict() {

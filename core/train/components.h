@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 
+#include "core/checkpoint/class_names.h"
 #include "core/train/channels_last.h"
 #include "core/train/models.h"
 #include "core/train/updater.h"
@@ -49,6 +50,9 @@ class Components : detail::LossHost {
   /// such a call in train_step, and whatever depends on its result.
   void note_context_call(const char* function);
 
+  /// The file of a checkpoint that holds the weights which validation scores.
+  std::string scored_weights() const;
+
   /// The tensors are the live ones, not copies.
   ComponentStates state_dict();
   /// `saved` gives the tensors that were saved under a name, if there are any.
@@ -60,12 +64,16 @@ class Components : detail::LossHost {
   std::list<ComponentInstance> instances;
   std::optional<DataSource> training;
   std::optional<DataSource> validation;
+  /// What the models' outputs stand for, if that is known.
+  ClassNames class_names;
   Models models;
   Labelled<Loss> loss;
   std::list<Updater> updaters;
   Named<Labelled<Metric>> metrics;
   Labelled<Trainer> trainer;
   std::atomic<bool> in_train_step = false;
+  /// How often note_context_call has been called.
+  std::atomic<std::int64_t> context_calls = 0;
 
  private:
   LossValue compute(const Batch& output, const Batch& batch) override;

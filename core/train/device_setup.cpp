@@ -106,6 +106,7 @@ Runtime configure_runtime(const MetaSettings& meta, c10::Device device, int rank
         {.device = device, .graphs = meta.cuda_graphs, .deterministic = meta.keep_reproducibility});
   }
   runtime.precision = choose_precision(meta, device, has_fast_bf16, log);
+  runtime.eval_precision = precisions().at(meta.precision);
 
   at::Context& context = at::globalContext();
   context.setUserEnabledCuDNN(meta.cudnn_enable);
@@ -122,16 +123,17 @@ Runtime configure_runtime(const MetaSettings& meta, c10::Device device, int rank
   return runtime;
 }
 
-Autocast::Autocast(const Runtime& runtime) : runtime_(&runtime) {
-  if (runtime.precision != c10::kFloat) {
-    at::autocast::set_autocast_dtype(runtime.device.type(), runtime.precision);
-    at::autocast::set_autocast_enabled(runtime.device.type(), true);
+Autocast::Autocast(c10::Device device, c10::ScalarType precision)
+    : device_(device.type()), enabled_(precision != c10::kFloat) {
+  if (enabled_) {
+    at::autocast::set_autocast_dtype(device_, precision);
+    at::autocast::set_autocast_enabled(device_, true);
   }
 }
 
 Autocast::~Autocast() {
-  if (runtime_->precision != c10::kFloat) {
-    at::autocast::set_autocast_enabled(runtime_->device.type(), false);
+  if (enabled_) {
+    at::autocast::set_autocast_enabled(device_, false);
     // The cache holds cast copies of the weights, which the next update makes stale.
     at::autocast::clear_cache();
   }

@@ -17,8 +17,10 @@ namespace trainer::core {
 /// How this rank computes.
 struct Runtime {
   c10::Device device = c10::kCPU;
-  /// The precision of forward passes. Weights stay in fp32.
+  /// The precision of forward passes in training. Weights stay in fp32.
   c10::ScalarType precision = c10::kFloat;
+  /// That of validation and prediction, which `use_amp` leaves alone.
+  c10::ScalarType eval_precision = c10::kFloat;
   int threads = 1;
   /// What the kernel plugins have replaced, in their own words.
   std::vector<std::string> kernels = {};
@@ -47,13 +49,14 @@ Runtime configure_runtime(const MetaSettings& meta, c10::Device device, int rank
 /// Mixed precision for one forward pass, if the run uses it.
 class Autocast {
  public:
-  explicit Autocast(const Runtime& runtime);
+  Autocast(c10::Device device, c10::ScalarType precision);
   Autocast(const Autocast&) = delete;
   Autocast& operator=(const Autocast&) = delete;
   ~Autocast();
 
  private:
-  const Runtime* runtime_;
+  c10::DeviceType device_;
+  bool enabled_;
 };
 
 /// Sends LibTorch's warnings on this thread to the log, each once.

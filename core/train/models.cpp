@@ -1,5 +1,6 @@
 #include "core/train/models.h"
 
+#include "core/base/error.h"
 #include "core/base/error_context.h"
 
 namespace trainer::core {
@@ -35,14 +36,34 @@ NamedTensors Models::trainable(const std::vector<std::string>& names) const {
   return unique;
 }
 
-std::vector<std::string> Models::newly_trainable() {
-  std::vector<std::string> names;
-  for (const auto& entry : trainable()) {
-    if (known_trainable_.insert(entry.first).second) {
-      names.push_back(entry.first);
+void Models::remember_weights() {
+  for (const auto& [name, tensor] : weights()) {
+    known_.insert({name, {.tensor = tensor, .is_trainable = tensor.requires_grad()}});
+  }
+}
+
+void Models::check_weights(Log& log) {
+  for (const auto& [name, parameter] : trainable()) {
+    const auto known = known_.find(name);
+    if (known == known_.end() || !known->second.tensor.is_same(parameter)) {
+      throw ConfigMistake(fmt::format(
+          "the parameter {} was registered after its optimizer was made, so it would never be "
+          "trained\nregister it in the model's constructor",
+          name));
+    }
+    if (!std::exchange(known->second.is_trainable, true)) {
+      log.warn_once(name +
+                    " is not being trained, since it was frozen when its optimizer was made; "
+                    "freeze it in the kStart event instead");
     }
   }
-  return names;
+  for (const auto& [name, tensor] : weights()) {
+    if (known_.insert({name, {.tensor = tensor, .is_trainable = false}}).second) {
+      log.warn_once(name +
+                    " was registered while the run went on, so its checkpoints will not fit a new "
+                    "model, and -R will fail; register it in the model's constructor");
+    }
+  }
 }
 
 NamedTensors Models::buffers() const {

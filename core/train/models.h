@@ -3,11 +3,13 @@
 #include <trainer/model.h>
 
 #include <list>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "core/base/rank_monitor.h"
+#include "core/log/log.h"
 #include "sdk/host/hosts.h"
 
 namespace trainer::core {
@@ -38,8 +40,11 @@ class Models {
 
   /// The trainable parameters of the models in `names`, or of all; a tied one once.
   NamedTensors trainable(const std::vector<std::string>& names = {}) const;
-  /// The names of the trainable parameters that were not trainable at any earlier call.
-  std::vector<std::string> newly_trainable();
+  /// Call it when the optimizers are made.
+  void remember_weights();
+  /// Throws for a trainable parameter that is new since then, and so is in no optimizer. Warns,
+  /// once, of one that was unfrozen, and of any other new tensor.
+  void check_weights(Log& log);
   NamedTensors buffers() const;
   /// Parameters and buffers; a tied one under each of its names, as in PyTorch's state_dict().
   NamedTensors weights() const;
@@ -50,7 +55,11 @@ class Models {
   }
 
   std::list<NamedModel> models_;
-  std::set<std::string> known_trainable_;
+  struct Known {
+    at::Tensor tensor;
+    bool is_trainable;
+  };
+  std::map<std::string, Known> known_;
 };
 
 std::vector<at::Tensor> values_of(const NamedTensors& named);

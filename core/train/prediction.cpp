@@ -124,7 +124,7 @@ bool predict_file(const RankContext& rank, Components& components, const Compone
   Prediction prediction(file);
   const EvalMode eval_mode(components.models);
   rank.runtime.seed(rank.seed());
-  const Autocast autocast(rank.runtime);
+  const Autocast autocast(rank.runtime.device, rank.runtime.eval_precision);
   guarded(components.trainer.label,
           [&] { dynamic_cast<Predicts&>(*components.trainer.component).predict(prediction); });
   components.channels_last.check(rank.group);

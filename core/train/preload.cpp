@@ -6,14 +6,13 @@
 #include "core/base/text.h"
 #include "core/checkpoint/weight_matching.h"
 #include "core/checkpoint/weights.h"
-#include "core/train/models.h"
 
 namespace trainer::core {
 namespace {
 
 /// `meta.preload_except` spares the model's own tensors only for training, since an untrained part
 /// would make scores and predictions wrong.
-WeightMatch match_preloaded(const MetaSettings& meta, bool trains, NamedTensors model,
+WeightMatch match_preloaded(const MetaSettings& meta, bool trains, const NamedTensors& model,
                             const fs::path& path) {
   const TensorMap needed = trains ? TensorMap{} : TensorMap(model.begin(), model.end());
   const auto is_excepted = [&](const std::string& name) {
@@ -22,35 +21,108 @@ WeightMatch match_preloaded(const MetaSettings& meta, bool trains, NamedTensors 
              return ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
            });
   };
-  std::vector<StateDict> dicts = read_weights(path);
-  for (StateDict& dict : dicts) {
-    for (const auto& [name, tensor] : std::exchange(dict.tensors, {})) {
-      const std::string bare =
-          name.substr(name.starts_with(meta.preload_prefix) ? meta.preload_prefix.size() : 0);
-      if (!is_excepted(bare)) {
-        dict.tensors.emplace(bare, tensor);
-      }
-    }
-  }
-  std::erase_if(model, [&](const auto& entry) { return is_excepted(entry.first); });
-  return match_weights(model, dicts);
+  return match_weights(model, read_weights(path),
+                       {.prefix = meta.preload_prefix, .leaves_out = is_excepted});
 }
 
-void load_matching(const RankContext& rank, bool trains, const NamedTensors& weights,
-                   const fs::path& path) {
-  const WeightMatch match = match_preloaded(rank.settings().meta, trains, weights, path);
-  const std::string source = weights_file(path).string() +
-                             (match.path.empty() ? "" : fmt::format(" (under \"{}\")", match.path));
+/// A line about the likely cause of a mismatch that --no-strict would only hide, or nothing.
+std::string likely_cause(const WeightMatch& match, const fs::path& file) {
+  // One matrix can have the other shape by chance, as a head for other classes can.
+  if (!match.transposed.empty() && 2 * match.transposed.size() >= match.misfits.size()) {
+    std::vector<std::string> square;
+    for (const auto& [name, target, value] : match.pairs) {
+      if (value.dim() == 2 && value.size(0) == value.size(1)) {
+        square.push_back(name);
+      }
+    }
+    return fmt::format(
+        "\nthe file's matrices seem to be transposed: {}{}\ntranspose them in the file",
+        some_of(match.transposed),
+        square.empty() ? ""
+                       : "\nthe square ones would fit either way, so with --no-strict "
+                         "(meta.strict_preload = false) they are loaded as they are, and are "
+                         "probably wrong: " +
+                             some_of(square));
+  }
+  if (match.missing.empty()) {
+    return "";
+  }
+  if (file.filename().string().find("-of-") != std::string::npos) {
+    return "\nthe file seems to be one of several shards; name their folder, or their index";
+  }
+  for (const std::string& name : match.extra) {
+    if (const std::string& wanted = match.missing.front(); name.ends_with("." + wanted)) {
+      return fmt::format(
+          "\nthe file's names seem to have a prefix; set meta.preload_prefix = \"{}\"",
+          name.substr(0, name.size() - wanted.size()));
+    }
+  }
+  return "";
+}
+
+void require_fit(const RankContext& rank, const WeightMatch& match, const std::string& source,
+                 const fs::path& file) {
+  if (match.exact() && !match.pairs.empty()) {
+    return;
+  }
+  const std::string cause = likely_cause(match, file);
   if (match.pairs.empty()) {
-    throw SharedError(fmt::format("no tensor of {} fits the model{}", source, match.problems()));
-  }
-  if (!match.exact() && rank.settings().meta.strict_preload) {
     throw SharedError(
-        fmt::format("{} does not fit the model{}\nto load the {} that do fit, add --no-strict",
-                    source, match.problems(), counted(std::ssize(match.pairs), "tensor")));
+        fmt::format("no tensor of {} fits the model{}{}", source, match.problems(), cause));
   }
-  if (!match.exact()) {
-    rank.log.warn_once(fmt::format("{} fits the model only in part{}", source, match.problems()));
+  if (rank.settings().meta.strict_preload) {
+    throw SharedError(fmt::format("{} does not fit the model{}{}", source, match.problems(),
+                                  cause.empty()
+                                      ? fmt::format("\nto load the {} that do fit, add --no-strict",
+                                                    counted(std::ssize(match.pairs), "tensor"))
+                                      : cause));
+  }
+  rank.log.warn_once(
+      fmt::format("{} fits the model only in part{}{}", source, match.problems(), cause));
+}
+
+void warn_of_other_classes(const RankContext& rank, const Components& components,
+                           const WeightMatch& match, const fs::path& path) {
+  const ClassNames trained = read_class_names(path);
+  const ClassChanges changes(trained, components.class_names);
+  const NamedTensors parameters = components.models.trainable();
+  // A head that is left out learns the new classes from scratch.
+  const bool keeps_head = std::ranges::any_of(match.pairs, [&](const WeightMatch::Pair& pair) {
+    return !parameters.empty() && pair.name == parameters.back().first;
+  });
+  if (!changes.text.empty() && keeps_head) {
+    rank.log.warn_once(fmt::format(
+        "the preloaded weights were trained for other classes: {}\nto start with a new output "
+        "layer, name it in meta.preload_except; the model's last parameter is {}",
+        changes.text, parameters.back().first));
+  }
+}
+
+void load_matching(const RankContext& rank, const Components& components, bool trains,
+                   const fs::path& path) {
+  const WeightMatch match =
+      match_preloaded(rank.settings().meta, trains, components.models.weights(), path);
+  const fs::path file = weights_file(path);
+  const std::string source =
+      file.string() + (match.path.empty() ? "" : fmt::format(" (under \"{}\")", match.path));
+  require_fit(rank, match, source, file);
+  if (!match.left_out.empty()) {
+    rank.log.warn_once(fmt::format(
+        "meta.preload_except leaves out tensors of {} that fit the model, so they start untrained: "
+        "{}\nto keep them, set meta.preload_except = []",
+        source, some_of(match.left_out)));
+  }
+  if (!match.rivals.empty()) {
+    rank.log.warn_once(
+        fmt::format("{} also has weights under {}, which are not used\nto load those instead, set "
+                    "meta.preload_prefix = \"{}.\"",
+                    file.string(), some_of(match.rivals), match.rivals.front()));
+  }
+  if (const auto warning = warn_of_unscored_weights(path)) {
+    rank.log.warn_once(*warning);
+  }
+  if (trains) {
+    warn_of_other_classes(rank, components, match, path);
   }
   match.apply();
   rank.log.info(
@@ -59,15 +131,24 @@ void load_matching(const RankContext& rank, bool trains, const NamedTensors& wei
 
 }  // namespace
 
-void preload_weights(const RankContext& rank, const NamedTensors& weights, bool trains) {
-  if (const auto& path = rank.settings().meta.preloaded_model_path) {
+void preload_weights(const RankContext& rank, const Components& components, bool trains) {
+  const MetaSettings& meta = rank.settings().meta;
+  const NamedTensors weights = components.models.weights();
+  if (meta.preloaded_model_path) {
     // Only rank 0 reads, which spares a large file's memory on all the others.
     if (rank.group.is_main()) {
-      load_matching(rank, trains, weights, *path);
+      load_matching(rank, components, trains, *meta.preloaded_model_path);
     }
     rank.group.broadcast(values_of(weights));
   } else if (!trains) {
     rank.log.warn_once("without -P or -R, the model is untrained");
+  } else if (!meta.preload_except.empty() || !meta.preload_prefix.empty()) {
+    std::vector<std::string> names;
+    std::ranges::transform(weights, std::back_inserter(names), &NamedTensors::value_type::first);
+    rank.log.warn_once(fmt::format(
+        "the config sets meta.{}, as for fine-tuning, and no weights are preloaded, so these start "
+        "untrained: {}\nname the pretrained weights with -P",
+        meta.preload_except.empty() ? "preload_prefix" : "preload_except", some_of(names)));
   }
 }
 

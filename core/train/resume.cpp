@@ -4,6 +4,7 @@
 #include "core/checkpoint/store.h"
 #include "core/checkpoint/weight_matching.h"
 #include "core/config/parse.h"
+#include "core/train/data_facts.h"
 
 namespace trainer::core {
 namespace {
@@ -39,18 +40,23 @@ void load_exactly(const NamedTensors& targets, const Checkpoint& checkpoint,
 std::optional<Checkpoint> find_checkpoint(const RankContext& rank, const RunFolder& run,
                                           bool trains) {
   std::string name;
+  std::string manifest;
   if (rank.group.is_main()) {
     const auto newest = CheckpointStore(run.checkpoints()).newest([&](const std::string& problem) {
-      rank.log.warn(problem);
+      rank.log.warn(run.shown(problem));
     });
     name = newest ? newest->folder().filename().string() : "";
+    manifest = newest ? to_text(newest->manifest()) : "";
   }
-  name = rank.group.all_gather_bytes(name).front();
+  const Json first = rank.group.all_gather({name, Checksum::of(manifest).crc}).front();
+  name = first[0];
   if (!name.empty()) {
     const fs::path folder = run.checkpoints() / name;
-    if (!fs::exists(folder)) {
+    if (!fs::exists(folder) ||
+        Checksum::of(to_text(Checkpoint(folder).manifest())).crc != first[1]) {
       fail(
-          "rank 0 resumes from {}, which is not on this machine\nput the run folder on a shared "
+          "rank 0 resumes from {}, which is not on this machine, or is another run's here\nput the "
+          "run folder on a shared "
           "file system, or copy it here",
           folder.string());
     }
@@ -63,14 +69,14 @@ std::optional<Checkpoint> find_checkpoint(const RankContext& rank, const RunFold
                     run.checkpoints().string()));
   }
   if (!trains) {
-    throw SharedError(fmt::format("{} has no checkpoint", run.root.string()));
+    throw SharedError(fmt::format("{} has no checkpoint", run.location().string()));
   }
   rank.log.warn_once("there is no checkpoint yet, so the run starts from its beginning");
   return std::nullopt;
 }
 
 ConfigChanges check_resumable(const RankContext& rank, const Components& components,
-                              const Checkpoint& checkpoint) {
+                              const DataFingerprints& fingerprints, const Checkpoint& checkpoint) {
   const Manifest& manifest = checkpoint.manifest();
   ConfigChanges changes = compare_configs(
       parse_toml(checkpoint.text(kConfigFile), (checkpoint.folder() / kConfigFile).string()),
@@ -79,6 +85,17 @@ ConfigChanges check_resumable(const RankContext& rank, const Components& compone
     changes.refused.push_back(fmt::format("the training set had {}, and now has {}",
                                           counted(manifest.dataset_size, "sample"),
                                           with_commas(components.training->sampler.dataset_size)));
+  }
+  if (components.training && !components.class_names.empty()) {
+    const ClassChanges classes(class_names_in(checkpoint.metadata()), components.class_names);
+    if (!classes.text.empty()) {
+      (classes.has_moved ? changes.refused : changes.allowed)
+          .push_back("the training set has other classes: " + classes.text);
+    }
+  }
+  if (differ(manifest.fingerprints.training, fingerprints.training)) {
+    changes.allowed.emplace_back(
+        "the training set has other data, so the run no longer equals an unbroken one");
   }
   if (!changes.refused.empty()) {
     throw SharedError(fmt::format("the config no longer fits the checkpoint {}\n{}\n{}",

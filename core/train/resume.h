@@ -15,7 +15,7 @@ std::optional<Checkpoint> find_checkpoint(const RankContext& rank, const RunFold
 
 /// Throws for a change since the checkpoint that makes this another run, and warns of the others.
 ConfigChanges check_resumable(const RankContext& rank, const Components& components,
-                              const Checkpoint& checkpoint);
+                              const DataFingerprints& fingerprints, const Checkpoint& checkpoint);
 
 /// Loads the weights, and this rank's buffers and component states.
 void load_checkpoint(const RankContext& rank, Components& components, const Checkpoint& checkpoint);

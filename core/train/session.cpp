@@ -3,7 +3,10 @@
 #include "core/base/install.h"
 #include "core/checkpoint/store.h"
 #include "core/checkpoint/weight_matching.h"
+#include "core/data/skip_limit.h"
+#include "core/train/data_facts.h"
 #include "core/train/prediction.h"
+#include "core/train/preflight.h"
 #include "core/train/preload.h"
 #include "core/train/resume.h"
 
@@ -20,10 +23,12 @@ Session::Session(const RankContext& rank, Interrupts& interrupts, SessionOptions
                 .logger = logger_,
                 .requests = requests_,
                 .progress = [this] { return progress(); },
-                .run_folder = options_.output.root}),
+                .run_folder = options_.output}),
       runner_(rank, components_, logger_,
               [this] { return requests_.pending() || components_.channels_last.has_conflict(); }) {
+  components_.class_names = options_.class_names;
   factory_.create_all(options_.stage, components_);
+  fingerprints_ = fingerprints_of(rank, components_);
   plan_steps();
 }
 
@@ -31,19 +36,17 @@ Session::Session(const RankContext& rank, Interrupts& interrupts, SessionOptions
 
 Session::Outcome Session::fit() {
   write_summary("running");
-  start();
-  // An interrupt may have come between the checkpoint's step and its validation.
-  if (state_.step > 0 && schedule_.should_validate(state_)) {
-    log_validate_and_save();
-  }
-  while (!schedule_.finished(state_) && interrupt_ == 0) {
-    step();
-    // A checkpoint must not miss a request that is still on its way.
-    if (runner_.take_pending_request() || state_.between_epochs() ||
-        schedule_.is_regular_save(state_)) {
-      sync_stop_requests();
+  try {
+    start();
+    if (state_.step == 0) {
+      run_preflight(*rank_, components_, logger_, scores_, schedule_);
     }
-    log_validate_and_save();
+    run_steps();
+  } catch (const ConfigMistake& error) {
+    if (state_.step == 0) {
+      throw;
+    }
+    throw Error(error.what());
   }
   finish();
 
@@ -54,6 +57,28 @@ Session::Outcome Session::fit() {
   const bool early = state_.step < schedule_.total_steps();
   write_summary(early ? "stopped" : "completed");
   return {.status = early ? Outcome::Status::kStopped : Outcome::Status::kCompleted};
+}
+
+void Session::run_steps() {
+  // An interrupt may have come between the checkpoint's step and its validation.
+  if (state_.step > 0 && schedule_.should_validate(state_)) {
+    log_validate_and_save();
+  }
+  while (!schedule_.finished(state_) && interrupt_ == 0) {
+    step();
+    // Neither a logged count nor a checkpoint must miss a request that is still on its way.
+    if (schedule_.should_log(state_)) {
+      wait_for_step();
+    }
+    if (runner_.take_pending_request() || state_.between_epochs() ||
+        schedule_.is_regular_save(state_)) {
+      sync_stop_requests();
+    }
+    if (schedule_.finished(state_) && state_.epoch == 0) {
+      check_skipped_samples(state_.offset);
+    }
+    log_validate_and_save();
+  }
 }
 
 void Session::log_validate_and_save() {
@@ -86,6 +111,21 @@ void Session::sync_stop_requests() {
   if (state_.stop_reason.empty()) {
     state_.stop_reason = std::move(decision.reason);
   }
+  if (decision.skipped_samples > 0) {
+    state_.samples -= decision.skipped_samples;
+    state_.skipped_samples += decision.skipped_samples;
+    state_.skipped_in_epoch += decision.skipped_samples;
+    check_skipped_samples(components_.training.value().sampler.dataset_size);
+  }
+}
+
+void Session::check_skipped_samples(std::int64_t total) const {
+  const std::string problem =
+      past_skip_limit(components_.training.value(),
+                      {.what = "samples", .skipped = state_.skipped_in_epoch, .total = total});
+  if (!problem.empty()) {
+    throw SharedError(problem);
+  }
 }
 
 // What the loop is made of.
@@ -98,6 +138,7 @@ void Session::start() {
 void Session::step(std::int64_t max_batches) {
   const TrainSettings& settings = rank_->settings().trainer.train;
   if (state_.between_epochs()) {
+    state_.skipped_in_epoch = 0;
     rank_->reseed(Stream::kEpochStart, state_.step);
     components_.fire(Event::kEpochStart);
   }
@@ -106,6 +147,9 @@ void Session::step(std::int64_t max_batches) {
   BatchStream::Batches batches = stream.read({.epoch = state_.epoch, .offset = state_.offset},
                                              std::min(settings.accumulation_steps, max_batches));
   const Seconds waited = std::chrono::steady_clock::now() - began;
+  for (const MicroBatch& part : batches.micro_batches) {
+    requests_.count_skipped(std::ssize(part.skipped));
+  }
 
   rank_->reseed(Stream::kStep, state_.step);
   if (settings.broadcast_buffers) {
@@ -113,6 +157,9 @@ void Session::step(std::int64_t max_batches) {
   }
   components_.fire(Event::kStepStart);
   runner_.run(std::move(batches.micro_batches), progress());
+  if (state_.step == 0) {
+    components_.models.check_weights(rank_->log);
+  }
 
   ++state_.step;
   state_.epoch = batches.after.epoch;
@@ -151,11 +198,8 @@ void Session::end_epoch() {
 
 void Session::on_epoch_end() {
   components_.fire(Event::kEpochEnd);
-  for (const std::string& name : components_.models.newly_trainable()) {
-    rank_->log.warn_once(name +
-                         " is not being trained, since it was frozen when its optimizer was made; "
-                         "freeze it in the kStart event instead");
-  }
+  components_.models.check_weights(rank_->log);
+  check_skipped_files(components_.training.value());
 }
 
 std::optional<Evaluation> Session::evaluate(std::int64_t max_batches) {
@@ -175,17 +219,17 @@ std::optional<Evaluation> Session::validate(std::int64_t max_batches) {
     return std::nullopt;
   }
   if (max_batches == kAllBatches) {
-    scores_.update_best(state_.step);
+    scores_.update_best(state_.step, evaluation->skipped);
     state_.validated = true;
   }
   logger_.write_row({.phase = host::kValidationPhase,
                      .step = state_.step,
                      .epoch = state_.epoch_number(),
                      .samples = evaluation->samples,
-                     .values = evaluation->scores,
+                     .values = evaluation->logged_values(),
                      .is_best = scores_.is_best(state_.step)});
   components_.fire(Event::kScored);
-  write_summary("running");
+  write_summary(requests_.interrupted() ? "interrupted" : "running");
   return evaluation;
 }
 
@@ -194,10 +238,13 @@ void Session::save() {
   CheckpointWriter& writer = writer_.value();
   writer.wait();
   components_.fire(Event::kCheckpoint);
+  components_.models.check_weights(rank_->log);
   writer.save({.state = state_,
                .world_size = rank_->group.size(),
                .runtime = rank_->runtime.to_string(),
                .dataset_size = components_.training.value().sampler.dataset_size,
+               .fingerprints = fingerprints_,
+               .scored_weights = components_.scored_weights(),
                .best = scores_.best(),
                .scores = scores_.scores(),
                .unlogged = logger_.training_sums().merged(rank_->group),
@@ -215,6 +262,7 @@ void Session::finish() {
   batches_.reset();
   if (writer_) {
     writer_->wait();
+    check_skipped_files(components_.training.value());
   }
   components_.fire(Event::kEnd);
   components_.channels_last.check(rank_->group);
@@ -245,18 +293,19 @@ void Session::load(const RunFolder& resume_from) {
   const bool trains = options_.stage == Stage::kTrain;
   resumed_ = resume_from.exists() ? find_checkpoint(*rank_, resume_from, trains) : std::nullopt;
   if (!resumed_) {
-    preload_weights(*rank_, components_.models.weights(), trains);
+    preload_weights(*rank_, components_, trains);
     return;
   }
   const Checkpoint& checkpoint = *resumed_;
-  rank_->log.info("resuming from " + checkpoint.folder().string());
-  const ConfigChanges changes = check_resumable(*rank_, components_, checkpoint);
+  rank_->log.info("resuming from " + resume_from.shown(checkpoint.folder()));
+  const ConfigChanges changes = check_resumable(*rank_, components_, fingerprints_, checkpoint);
   const Manifest& manifest = checkpoint.manifest();
   state_ = manifest.state;
   if (changes.touch({"trainer.train.epochs", "trainer.train.max_steps", "callbacks.*"})) {
     state_.stop_reason.clear();
   }
-  scores_.resume(manifest.scores, manifest.best, changes);
+  scores_.resume(manifest.scores, manifest.best, changes,
+                 differ(manifest.fingerprints.validation, fingerprints_.validation));
   if (rank_->group.is_main()) {
     logger_.training_sums().add(manifest.unlogged);
   }
@@ -293,21 +342,21 @@ void Session::load_state_dict(const SessionState& state) {
 void Session::open_run_folder() {
   const RunFolder& folder = options_.output;
   const bool trains = options_.stage == Stage::kTrain;
+  if (folder.exists() && trains) {
+    writer_.emplace(*rank_, components_, folder);
+  }
   rank_->group.barrier();
   if (folder.exists() && rank_->group.is_main()) {
     // Its config is what makes a folder one that -R can train in.
     if (trains) {
       replace_file(folder.config(), to_toml(*rank_->config.resolved));
     }
-    host::SinkOptions sinks{.run_folder = folder.root, .step = state_.step};
+    host::SinkOptions sinks{.run_folder = folder.root(), .step = state_.step};
     if (resumed_) {
       CheckpointStore(folder.checkpoints()).rewind_to(*resumed_);
       sinks.log_sizes = resumed_->manifest().log_sizes;
     }
     logger_.open_files(sinks);
-  }
-  if (folder.exists() && trains) {
-    writer_.emplace(*rank_, components_, folder);
   }
   rank_->group.barrier();
 }
@@ -316,7 +365,7 @@ void Session::write_evaluation(const Evaluation& evaluation) {
   if (options_.output.exists()) {
     logger_.write_row({.phase = host::kValidationPhase,
                        .samples = evaluation.samples,
-                       .values = evaluation.scores});
+                       .values = evaluation.logged_values()});
     update_summary({{"status", "completed"}, {"steps", 0}, {"scores", evaluation.scores}});
   }
 }
@@ -328,6 +377,7 @@ void Session::write_summary(std::string_view status) const {
                   {"epochs", state_.epoch},
                   {"samples", state_.samples},
                   {"skipped_steps", state_.skipped_steps},
+                  {"skipped_samples", state_.skipped_samples},
                   {"monitor", best ? Json(best->monitor) : Json()},
                   {"best_score", best ? Json(best->score) : Json()},
                   {"best_step", best ? Json(best->step) : Json()},

@@ -17,6 +17,8 @@ struct SessionOptions {
   RunFolder output = {};
   /// Components are told of a run of at least this length, whatever the config says.
   std::int64_t min_epochs = 0;
+  /// Those that were saved with the weights, for a Session without a training set.
+  ClassNames class_names = {};
 };
 
 /// A Session's state in memory, with the tensors that a checkpoint would hold.
@@ -94,7 +96,9 @@ class Session {
   Progress progress() const;
   void plan_steps();
   void on_epoch_end();
+  void run_steps();
   void sync_stop_requests();
+  void check_skipped_samples(std::int64_t total) const;
   void log_validate_and_save();
   void write_summary(std::string_view status) const;
   void update_summary(Json fields) const;
@@ -104,6 +108,7 @@ class Session {
   TrainState state_;
   Schedule schedule_;
   BestTracker scores_;
+  DataFingerprints fingerprints_;
   StopRequests requests_;
   MetricsLogger logger_;
   // A component may use all of the above while it is destroyed, and all below use the components.

@@ -11,7 +11,14 @@ namespace trainer::core {
 namespace {
 
 /// The places in an update's tensor of numbers. Those before the norm are summed across ranks.
-enum Place : std::uint8_t { kWeight, kWeightedLoss, kPendingRequest, kGradientNorm, kLossScale };
+enum Place : std::uint8_t {
+  kWeight,
+  kWeightedLoss,
+  kPendingRequest,
+  kGradientNorm,
+  kLossScale,
+  kScaleCouldFall
+};
 static_assert(kGradientNorm == Updater::kSummedTotals);
 
 /// As in PyTorch's clip_grad_norm_.
@@ -40,7 +47,8 @@ UpdateResult Update::result() const {
           .weighted_loss = values[kWeightedLoss],
           .pending_request = values[kPendingRequest] != 0,
           .gradient_norm = values[kGradientNorm],
-          .loss_scale = values[kLossScale]};
+          .loss_scale = values[kLossScale],
+          .scale_could_fall = values[kScaleCouldFall] != 0};
 }
 
 Updater::Updater(const RankContext& rank, Parts parts)
@@ -74,7 +82,7 @@ at::Tensor Updater::backpropagate(std::span<const MicroBatch> micro_batches, con
       guarded(backward_label_, [&] { sync.accumulate(mean, share); });
     }
     LossValue loss = sync.forward(part.row_weight(), [&] {
-      const Autocast autocast(rank_->runtime);
+      const Autocast autocast(device, rank_->runtime.precision);
       return closure(part.batch);
     });
     if (part.row_weight() < 1 && loss.weight.defined()) {
@@ -85,7 +93,7 @@ at::Tensor Updater::backpropagate(std::span<const MicroBatch> micro_batches, con
     const DeferredScalar own_weight(loss.weight, deferred);
     share = (own_weight / samples).tensor(device);
     if (grad_scaler_) {
-      share *= grad_scaler_->factor();
+      share *= grad_scaler_->multiplier();
       loss.mean = loss.mean.to(at::kFloat);
     }
     mean = std::exchange(loss.mean, loss.mean.detach().to(at::kFloat));
@@ -97,16 +105,28 @@ at::Tensor Updater::backpropagate(std::span<const MicroBatch> micro_batches, con
   }
   const at::Tensor totals =
       DeferredScalar::row_of({weight, weighted_loss, pending_request ? 1.0 : 0.0}, device);
-  return guarded(backward_label_, [&] { return sync.finish(mean, share, totals); });
+  try {
+    return guarded(backward_label_, [&] { return sync.finish(mean, share, totals); });
+  } catch (const Error&) {
+    refuse_sparse_gradients();  // The Reducer's own error names no parameter.
+    throw;
+  }
+}
+
+void Updater::refuse_sparse_gradients() const {
+  for (const auto& [name, parameter] : parts_.parameters) {
+    if (parameter.grad().defined() && parameter.grad().layout() != at::kStrided) {
+      rank_->group.set_waiting(false);
+      fail("{} has a sparse gradient, which is not supported; turn its sparse option off", name);
+    }
+  }
 }
 
 std::vector<at::Tensor> Updater::gradients() {
+  refuse_sparse_gradients();
   std::vector<at::Tensor> gradients;
-  for (const auto& [name, parameter] : parts_.parameters) {
-    if (const at::Tensor& gradient = parameter.grad(); gradient.defined()) {
-      if (gradient.is_sparse()) {
-        fail("{} has a sparse gradient, which is not supported; turn its sparse option off", name);
-      }
+  for (const auto& entry : parts_.parameters) {
+    if (const at::Tensor& gradient = entry.second.grad(); gradient.defined()) {
       gradients.push_back(gradient);
     }
   }
@@ -165,8 +185,12 @@ Gradients Updater::compute_gradients(std::span<const MicroBatch> micro_batches,
   const DeferredScalar scale =
       grad_scaler_ ? DeferredScalar(grad_scaler_->factor().clone(), deferred) : DeferredScalar();
   DeferredScalar norm;
+  DeferredScalar could_fall;
   if (const std::vector<at::Tensor> all = gradients(); !all.empty()) {
-    DeferredScalar divisor = grad_scaler_ ? weight / samples * scale : weight / samples;
+    DeferredScalar divisor = weight / samples;
+    if (grad_scaler_) {
+      divisor = divisor * DeferredScalar(grad_scaler_->multiplier(), deferred);
+    }
     norm = DeferredScalar::norm_of(all, deferred) / divisor;
     if (parts_.max_grad_norm) {
       divisor = divisor * ((norm + kClipEpsilon) / *parts_.max_grad_norm).at_least(1);
@@ -175,12 +199,14 @@ Gradients Updater::compute_gradients(std::span<const MicroBatch> micro_batches,
     // A weight of zero makes the norm a NaN.
     result.skip = (norm + weighted_loss).is_not_finite().tensor(device);
     if (grad_scaler_) {
-      grad_scaler_->update(~norm.tensor(device).isfinite() & totals[kWeightedLoss].isfinite() &
-                           totals[kWeight].ne(0));
+      const at::Tensor overflowed = ~norm.tensor(device).isfinite() &
+                                    totals[kWeightedLoss].isfinite() & totals[kWeight].ne(0);
+      could_fall = {grad_scaler_->update(overflowed, totals[kWeight] / samples), deferred};
     }
   }
   result.numbers = DeferredScalar::row_of(
-      {weight, weighted_loss, {totals, kPendingRequest, deferred}, norm, scale}, device);
+      {weight, weighted_loss, {totals, kPendingRequest, deferred}, norm, scale, could_fall},
+      device);
   return result;
 }
 

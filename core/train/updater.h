@@ -25,9 +25,10 @@ struct UpdateResult {
   double gradient_norm = 0;
   /// 0 unless the run is in fp16.
   double loss_scale = 0;
+  bool scale_could_fall = false;
 
   /// The gradient did not fit fp16 at this scale, which is to be expected now and then.
-  bool overflowed() const { return !finite() && std::isfinite(weighted_loss) && loss_scale > 1; }
+  bool overflowed() const { return !finite() && std::isfinite(weighted_loss) && scale_could_fall; }
   bool finite() const {
     return std::isfinite(weighted_loss) && (weight == 0 || std::isfinite(gradient_norm));
   }
@@ -94,6 +95,7 @@ class Updater : public detail::OptimizerHost {
                            bool pending_request, double samples, std::vector<LossValue>& losses);
   Gradients compute_gradients(std::span<const MicroBatch> micro_batches, const Closure& closure,
                               bool pending_request);
+  void refuse_sparse_gradients() const;
   std::vector<at::Tensor> gradients();
   double rate_factor(const Progress& progress) const;
   void apply(const Gradients& gradients, double factor) const;

@@ -3,6 +3,8 @@
 #include <c10/util/ScopeExit.h>
 
 #include "core/base/error_context.h"
+#include "core/base/text.h"
+#include "core/data/skip_limit.h"
 
 namespace trainer::core {
 namespace {
@@ -10,11 +12,13 @@ namespace {
 /// Stands behind trainer::EvalStep, and adds up what the trainer and the metrics report.
 class Scorer : public detail::EvalStepHost, private detail::SumsHost {
  public:
-  Scorer(const Components& components, MetricsLogger::Validation& logged)
+  Scorer(const Components& components, Named<Labelled<Metric>> metrics,
+         MetricsLogger::Validation& logged)
       : components_(&components),
+        metrics_(std::move(metrics)),
         sums_(&logged.sums),
         media_(&logged.media),
-        metric_sums_(components.metrics.size()) {}
+        metric_sums_(metrics_.size()) {}
 
   void run_step(const MicroBatch& part) {
     part_ = &part;
@@ -24,7 +28,7 @@ class Scorer : public detail::EvalStepHost, private detail::SumsHost {
 
   Scores merged(const Group& group) const {
     Scores scores = means_of(sums_->merged(group));
-    for (std::size_t index = 0; const auto& entry : components_->metrics) {
+    for (std::size_t index = 0; const auto& entry : metrics_) {
       const Labelled<Metric>& metric = entry.second;
       const Scores means = means_of(metric_sums_[index++].merged(group));
       for (const auto& [part, value] :
@@ -51,7 +55,7 @@ class Scorer : public detail::EvalStepHost, private detail::SumsHost {
   }
 
   void score(const Batch& output) override {
-    for (std::size_t index = 0; const auto& entry : components_->metrics) {
+    for (std::size_t index = 0; const auto& entry : metrics_) {
       Sums sums(metric_sums_[index++]);
       guarded(entry.second.label, [&] { entry.second.component->update(output, batch(), sums); });
     }
@@ -64,13 +68,56 @@ class Scorer : public detail::EvalStepHost, private detail::SumsHost {
   }
 
   const Components* components_;
+  Named<Labelled<Metric>> metrics_;
   const MicroBatch* part_ = nullptr;
   RunningSums* sums_;
   MediaLog* media_;
   std::vector<RunningSums> metric_sums_;
 };
 
+/// `skipped` holds the indices of all ranks.
+void record_skipped(const RankContext& rank, const DataSource& source,
+                    std::vector<std::int64_t> skipped, Evaluation& evaluation) {
+  check_skipped_files(source);
+  if (skipped.empty()) {
+    return;
+  }
+  evaluation.skipped_samples = std::ssize(skipped);
+  if (const std::string problem = past_skip_limit(source, {.what = "samples",
+                                                           .skipped = std::ssize(skipped),
+                                                           .total = source.sampler.dataset_size});
+      !problem.empty()) {
+    throw SharedError(problem);
+  }
+  std::ranges::sort(skipped);
+  evaluation.skipped = fmt::format("{} {}", skipped.size(), Checksum::of(dump(skipped)).crc);
+  rank.log.warn_once(fmt::format("the validation's scores leave out {} that could not be used",
+                                 counted(std::ssize(skipped), "sample")));
+}
+
 }  // namespace
+
+Scores Evaluation::logged_values() const {
+  Scores values = scores;
+  if (skipped_samples > 0) {
+    values[kSkippedSamples] = static_cast<double>(skipped_samples);
+  }
+  return values;
+}
+
+void try_validation_batch(const RankContext& rank, const Components& components,
+                          MetricsLogger::Validation& logged,
+                          const std::function<bool(const Component*)>& takes_part) {
+  auto metrics = components.metrics;
+  std::erase_if(metrics, [&](const auto& entry) { return !takes_part(entry.second.component); });
+  Scorer scorer(components, std::move(metrics), logged);
+  DataSource source = components.validation.value();
+  source.workers = 0;
+  if (const MicroBatch part = DataLoader(source, /*epoch=*/0, /*offset=*/0).next(); !part.empty()) {
+    const Autocast autocast(rank.runtime.device, rank.runtime.eval_precision);
+    scorer.run_step(part);
+  }
+}
 
 std::optional<Evaluation> run_validation(const RankContext& rank, Components& components,
                                          MetricsLogger& logger, const StopRequests& requests,
@@ -83,17 +130,20 @@ std::optional<Evaluation> run_validation(const RankContext& rank, Components& co
   components.fire(Event::kValidationStart);
 
   MetricsLogger::Validation logged;
-  Scorer scorer(components, logged);
+  Scorer scorer(components, components.metrics, logged);
   logger.begin_validation(logged);
   const auto on_error = c10::make_scope_exit([&] { logger.end_validation(); });
   DataLoader loader(components.validation.value(), /*epoch=*/0, /*offset=*/0);
   const std::int64_t batches = std::min(loader.remaining(), max_batches);
   std::int64_t done = 0;
   std::int64_t samples = 0;
+  std::vector<std::int64_t> skipped;
   for (; done < batches && !requests.interrupted(); ++done) {
     logger.show_progress({.phase = host::kValidationPhase, .done = done, .total = batches});
-    if (const MicroBatch part = loader.next(); !part.empty()) {
-      const Autocast autocast(rank.runtime);
+    const MicroBatch part = loader.next();
+    std::ranges::copy(part.skipped, std::back_inserter(skipped));
+    if (!part.empty()) {
+      const Autocast autocast(rank.runtime.device, rank.runtime.eval_precision);
       scorer.run_step(part);
       samples += std::ssize(part.indices);
     }
@@ -103,12 +153,15 @@ std::optional<Evaluation> run_validation(const RankContext& rank, Components& co
   components.fire(Event::kValidationEnd);
 
   Evaluation evaluation;
-  for (const Json& count : rank.group.all_gather(done == batches ? Json(samples) : Json())) {
-    if (count.is_null()) {
+  const Json own = done == batches ? Json::array({samples, std::exchange(skipped, {})}) : Json();
+  for (const Json& counts : rank.group.all_gather(own)) {
+    if (counts.is_null()) {
       return std::nullopt;
     }
-    evaluation.samples += count.get<std::int64_t>();
+    evaluation.samples += counts[0].get<std::int64_t>();
+    std::ranges::copy(counts[1].get<std::vector<std::int64_t>>(), std::back_inserter(skipped));
   }
+  record_skipped(rank, components.validation.value(), std::move(skipped), evaluation);
   evaluation.scores = scorer.merged(rank.group);
   components.channels_last.check(rank.group);
   logger.publish(logged.media);

@@ -77,7 +77,6 @@ struct RunFacts {
   std::int64_t world_size = 1;
   std::uint64_t seed = 0;
   at::Device device = at::kCPU;
-  std::filesystem::path run_folder;
   std::string table;
 };
 
@@ -85,6 +84,7 @@ class ContextHost {
  public:
   virtual ~ContextHost() = default;
   virtual const RunFacts& facts() const = 0;
+  virtual std::filesystem::path run_folder() const = 0;
   virtual void info(std::string_view message) = 0;
   virtual void warn(std::string_view message) = 0;
   virtual ModelHost& model(std::string_view name) = 0;
@@ -92,6 +92,7 @@ class ContextHost {
   virtual OptimizerHost& optimizer(std::string_view name) = 0;
   virtual const Dataset* train_dataset() const = 0;
   virtual const Dataset* validation_dataset() const = 0;
+  virtual const std::vector<std::string>& class_names() const = 0;
   virtual NamedTensors parameters() = 0;
   virtual NamedTensors weights() = 0;
   virtual Component& create(const Value& config) = 0;

@@ -20,6 +20,9 @@ struct StateDict {
 /// Takes a file's bytes, piece by piece.
 using ByteWriter = std::function<void(std::string_view)>;
 
+/// Texts that a file holds beside its tensors, by name.
+using Metadata = std::map<std::string, std::string>;
+
 /// A file format that -P reads and --export writes.
 class WeightsFormat {
  public:
@@ -36,7 +39,10 @@ class WeightsFormat {
   /// Returns every dict that has tensors, with the outermost last. For a damaged file, it throws an
   /// Error with the reason.
   virtual std::vector<StateDict> read(std::string_view bytes) const = 0;
-  virtual void write(const TensorMap& tensors, const ByteWriter& output) const = 0;
+  /// It reads no tensor.
+  virtual Metadata read_metadata(std::string_view bytes) const = 0;
+  virtual void write(const TensorMap& tensors, const Metadata& metadata,
+                     const ByteWriter& output) const = 0;
 };
 
 }  // namespace trainer::host

@@ -61,4 +61,8 @@ void Batch::set_text(std::string_view name, std::vector<std::string> values) {
   set_entry(texts_, name, std::move(values));
 }
 
+// The mark is all that the spare room holds.
+void Batch::mark_skipped() { spare_ = std::make_shared<const bool>(true); }
+bool Batch::is_skipped() const { return spare_ != nullptr; }
+
 }  // namespace trainer

@@ -53,7 +53,7 @@ std::int64_t Context::world_size() const { return host_->facts().world_size; }
 std::uint64_t Context::seed() const { return host_->facts().seed; }
 at::Device Context::device() const { return host_->facts().device; }
 std::string Context::table() const { return host_->facts().table; }
-std::filesystem::path Context::run_folder() const { return host_->facts().run_folder; }
+std::filesystem::path Context::run_folder() const { return host_->run_folder(); }
 void Context::info(std::string_view message) const { host_->info(message); }
 void Context::warn(std::string_view message) const { host_->warn(message); }
 
@@ -64,6 +64,7 @@ OptimizerRef Context::optimizer(std::string_view name) const {
 }
 const Dataset* Context::train_dataset() const { return host_->train_dataset(); }
 const Dataset* Context::validation_dataset() const { return host_->validation_dataset(); }
+const std::vector<std::string>& Context::class_names() const { return host_->class_names(); }
 NamedTensors Context::parameters() const { return host_->parameters(); }
 NamedTensors Context::weights() const { return host_->weights(); }
 Component& Context::create_component(const detail::Value* config) const {

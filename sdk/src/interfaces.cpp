@@ -21,6 +21,13 @@ FusesStep::~FusesStep() = default;
 Subscribes::~Subscribes() = default;
 Predicts::~Predicts() = default;
 Summarizes::~Summarizes() = default;
+HasClasses::~HasClasses() = default;
+HasFingerprint::~HasFingerprint() = default;
+SkipsFiles::~SkipsFiles() = default;
+Stateless::~Stateless() = default;
+SwapsWeights::~SwapsWeights() = default;
+
+SetupError::~SetupError() = default;
 
 Scores Metric::summarize(Scores means) const { return means; }
 

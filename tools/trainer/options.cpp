@@ -57,19 +57,21 @@ void declare(CLI::App& app, Options& options) {
   auto* output = text("-o,--output-dir,--output_dir", options.output);
   auto* preloaded = text("-P,--preloaded_model_path,--preloaded-model-path", options.preloaded);
   auto* resume = app.add_flag("-R,--resume", options.resume)->excludes(preloaded);
+  auto* either = app.add_flag("--resume-if-exists,--resume_if_exists", options.resume_if_exists);
   auto* new_plugin = text("--new-plugin", options.new_plugin)->excludes(config, preloaded, resume);
   text("--kind", options.kind)->needs(new_plugin);
   const std::vector<CLI::Option*> commands = {
       app.add_flag("--print-config", options.print_config),
       app.add_flag("--dry-run", options.dry_run),
-      app.add_flag("-V,--only_validation,--only-validation", options.only_validation),
-      text("--predict", options.predict)->needs(preloaded, output),
+      app.add_flag("-V,--only_validation,--only-validation", options.only_validation)
+          ->excludes(either),
+      text("--predict", options.predict)->needs(preloaded, output)->excludes(either),
       app.add_flag("--list-plugins", options.list_plugins),
       text("--describe", options.describe),
       app.add_flag("--schema", options.schema)->excludes(output),
       new_plugin,
       text("--build-plugin", options.build_plugin)->excludes(config, output),
-      text("--check-plugin", options.check_plugin)->excludes(output, resume),
+      text("--check-plugin", options.check_plugin)->excludes(output, resume, either),
       text("--get-data", options.get_data)->excludes(config, output),
       text("--export", options.export_from)->excludes(config, preloaded)};
   for (std::size_t later = 0; later < commands.size(); ++later) {
@@ -131,7 +133,7 @@ void choose_demo(Options& options) {
   for (int number = 2; fs::exists(fs::path(unused) / "config.toml"); ++number) {
     newest = std::exchange(unused, fmt::format("{}-{}", first, number));
   }
-  if (options.resume) {
+  if (options.resume || options.resume_if_exists) {
     options.output = newest;
   } else if (!options.only_validation) {
     options.output = unused;
@@ -205,6 +207,7 @@ Options parse_options(int argc, const char* const* argv) {
       !flags.node_rank && flags.world_size > kMaxLocalRanks) {
     fail("-W: one machine can have 1 to {} ranks", kMaxLocalRanks);
   }
+  options.placement.command = fmt::to_string(fmt::join(argv + 1, end, " "));
   require_config(options);
   expand_homes(options);
   find_recipe(options.configuration);
@@ -229,14 +232,14 @@ training
   --set KEY=VALUE           override a key, as in --set trainer.train.epochs=10
   -o, --output-dir DIR      the run's folder; by default runs/<config's name>
   -R, --resume              continue the run from its latest checkpoint
+  --resume-if-exists        the same, but start the run if there is none
   --max-restarts N          resume up to N times after a crash or a hang
   -P, --preloaded-model-path PATH  first weights; --no-strict: skip mismatches
   -W, --world-size N        the number of ranks; --gpu 2,3 chooses their GPUs
   -d, --distributed-backend shm|gloo|nccl|mpi    by default the fastest one
   --node-rank N --ranks-per-node 2,1 --dist-url tcp://HOST:PORT  on a cluster
   --plugin-path DIR         search this folder for plugins first
-  --no-fork                 run one rank in this process, to debug it with gdb
-  -v, --verbose             show debug messages, and backtraces with errors
+  -v, --verbose             show debug messages; --no-fork: one process, for gdb
 other things to do with a config
   -V, --only-validation     score the weights on the validation set
   --predict INPUT -o DIR    run inference on a file or a folder; needs -P

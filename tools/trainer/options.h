@@ -18,6 +18,7 @@ struct Options {
   bool no_fork = false;
   bool quick_start = false;
   bool resume = false;
+  bool resume_if_exists = false;
   std::string preloaded;
   bool no_strict = false;
   bool only_validation = false;

@@ -114,7 +114,7 @@ const char* RankStatus::set_activity(const char* name) {
 void RankStatus::handle_signals(bool has_supervisor) {
   current_status = this;
   is_main_thread = true;
-  handle({SIGTERM, SIGINT, SIGHUP, SIGUSR1},
+  handle({SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU},
          has_supervisor ? on_request : on_request_without_supervisor, SA_RESTART);
   if (has_supervisor) {
     handle({SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}, on_crash, SA_RESETHAND);

@@ -35,6 +35,8 @@ struct RankStatus final : RankMonitor {
   std::atomic<bool> saving = false;
   /// Whether the work has begun. A failure before that counts as a mistake in the set-up.
   std::atomic<bool> training = false;
+  /// `error` is a mistake in the set-up all the same, which showed before the first update.
+  std::atomic<bool> is_mistake = false;
   Interrupts interrupts;
   std::atomic<int> gpu_count = 0;
   /// The ranks have turned `meta.channels_last` off, and a restart must leave it off.

@@ -28,7 +28,9 @@ TRAINER_VECTORIZED float softmax_row(float* scores, int64_t count) {
       partial[lane] = lanes[lane] > partial[lane] ? lanes[lane] : partial[lane];
     }
   }
-  const float highest = std::ranges::max(partial);
+  // As in LibTorch, a query that sees no key gets weights of zero.
+  const float largest = std::ranges::max(partial);
+  const float highest = largest == -kInfinity ? 0 : largest;
   partial.fill(0);
   for (float* lanes = scores; lanes < scores + count; lanes += kLanes) {
 #pragma omp simd
@@ -37,7 +39,8 @@ TRAINER_VECTORIZED float softmax_row(float* scores, int64_t count) {
       partial[lane] += lanes[lane];
     }
   }
-  const float total = total_of(partial);
+  const float sum = total_of(partial);
+  const float total = sum == 0 ? 1 : sum;
   const float share = 1 / total;
 #pragma omp simd
   for (int64_t at = 0; at < count; ++at) {

@@ -12,8 +12,12 @@ class TorchFormat : public host::WeightsFormat {
   std::vector<StateDict> read(std::string_view bytes) const override {
     return parse_torch_file(bytes);
   }
-  void write(const TensorMap& tensors, const host::ByteWriter& output) const override {
-    write_torch_file(tensors, output);
+  host::Metadata read_metadata(std::string_view bytes) const override {
+    return torch_file_metadata(bytes);
+  }
+  void write(const TensorMap& tensors, const host::Metadata& metadata,
+             const host::ByteWriter& output) const override {
+    write_torch_file(tensors, output, metadata);
   }
 };
 

@@ -15,6 +15,7 @@ namespace {
 constexpr std::string_view kZipMagic = "PK\x03\x04";
 // The number that the older format pickles first, at the protocol's own distance from the start.
 constexpr std::string_view kLegacyMagic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+constexpr std::string_view kExtra = "extra/";
 /// torch.save does not compress, but people zip its files again.
 constexpr std::size_t kMaxInflation = 16;
 
@@ -118,6 +119,31 @@ std::vector<StateDict> parse_legacy(std::string_view bytes) {
   });
 }
 
+host::Metadata zip_metadata(std::string_view bytes) {
+  caffe2::serialize::PyTorchStreamReader zip(std::make_shared<BytesAdapter>(bytes));
+  host::Metadata metadata;
+  std::size_t allowance = bytes.size();
+  for (const std::string& name : zip.getAllRecords()) {
+    if (name.starts_with(kExtra) && zip.getRecordSize(name) <= allowance) {
+      const auto [data, size] = zip.getRecord(name);
+      metadata[name.substr(kExtra.size())].assign(static_cast<const char*>(data.get()), size);
+      allowance -= size;
+    }
+  }
+  return metadata;
+}
+
+template <class Read>
+auto with_plain_errors(const Read& read) {
+  try {
+    return read();
+  } catch (const c10::Error& error) {
+    const std::string_view reason = error.what_without_backtrace();
+    host::fail("it is truncated or damaged, or not from torch.save ({})",
+               reason.substr(0, reason.find(". ")));
+  }
+}
+
 }  // namespace
 
 bool looks_like_torch_file(std::string_view bytes) {
@@ -127,16 +153,17 @@ bool looks_like_torch_file(std::string_view bytes) {
 }
 
 std::vector<StateDict> parse_torch_file(std::string_view bytes) {
-  try {
-    return bytes.starts_with(kZipMagic) ? parse_zip(bytes) : parse_legacy(bytes);
-  } catch (const c10::Error& error) {
-    const std::string_view reason = error.what_without_backtrace();
-    host::fail("it is truncated or damaged, or not from torch.save ({})",
-               reason.substr(0, reason.find(". ")));
-  }
+  return with_plain_errors(
+      [&] { return bytes.starts_with(kZipMagic) ? parse_zip(bytes) : parse_legacy(bytes); });
 }
 
-void write_torch_file(const TensorMap& tensors, const host::ByteWriter& write) {
+host::Metadata torch_file_metadata(std::string_view bytes) {
+  return with_plain_errors(
+      [&] { return bytes.starts_with(kZipMagic) ? zip_metadata(bytes) : host::Metadata{}; });
+}
+
+void write_torch_file(const TensorMap& tensors, const host::ByteWriter& write,
+                      const host::Metadata& metadata) {
   const c10::Dict<std::string, at::Tensor> dict;
   for (const auto& [name, tensor] : tensors) {
     dict.insert(name, tensor);
@@ -165,6 +192,9 @@ void write_torch_file(const TensorMap& tensors, const host::ByteWriter& write) {
   for (std::size_t key = 0; const at::Tensor& tensor : pickler.tensorData()) {
     zip.writeRecord(fmt::format("data/{}", key++), tensor.storage().data(),
                     tensor.storage().nbytes());
+  }
+  for (const auto& [name, text] : metadata) {
+    zip.writeRecord(std::string(kExtra) + name, text.data(), text.size());
   }
   zip.writeEndOfFile();
   if (problem) {

@@ -15,7 +15,12 @@ bool looks_like_torch_file(std::string_view bytes);
 /// Reads the zip format, and the one from before PyTorch 1.6. Throws an Error with the reason.
 std::vector<StateDict> parse_torch_file(std::string_view bytes);
 
-/// A plain dict of tensors, which torch.load(weights_only=True) takes.
-void write_torch_file(const TensorMap& tensors, const host::ByteWriter& write);
+/// What write_torch_file was given. Other files have none.
+host::Metadata torch_file_metadata(std::string_view bytes);
+
+/// A plain dict of tensors, which torch.load(weights_only=True) takes. Each text of `metadata` is a
+/// record "extra/NAME" of the zip, which torch.load passes over.
+void write_torch_file(const TensorMap& tensors, const host::ByteWriter& write,
+                      const host::Metadata& metadata = {});
 
 }  // namespace trainer::torch_files

@@ -39,6 +39,12 @@ class TRAINER_API Batch {
   bool contains_text(std::string_view name) const;
   void set_text(std::string_view name, std::vector<std::string> values);
 
+  /// For a dataset's `get`: the sample that was asked for cannot be read, and this one only stands
+  /// in for it. The host counts it, stops a run that skips too many, and leaves it out of
+  /// validation. In training it stays in its batch, so give it a target that the loss ignores.
+  void mark_skipped();
+  bool is_skipped() const;
+
   const NamedTensors& tensors() const { return tensors_; }
   const Texts& texts() const { return texts_; }
 

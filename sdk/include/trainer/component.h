@@ -3,6 +3,7 @@
 #include <trainer/version.h>
 
 #include <cstdint>
+#include <stdexcept>
 
 namespace trainer {
 
@@ -25,6 +26,22 @@ enum class Kind : std::uint8_t {
 class TRAINER_API Component {
  public:
   virtual ~Component();
+};
+
+/// Opt-in for trainers and metrics, to say that an extra call changes nothing that they do later.
+/// The host then includes them when it tries a batch before the first step.
+class TRAINER_API Stateless {
+ public:
+  virtual ~Stateless();
+};
+
+/// Throw this when the first batch shows that the config's parts do not fit each other, such as a
+/// model and its data. Before the first update, it counts as a mistake in the config: the exit
+/// status is 2, and the run is not restarted. Later it is an error like any other.
+class TRAINER_API SetupError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+  ~SetupError() override;
 };
 
 }  // namespace trainer

@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace trainer {
 
@@ -72,7 +73,8 @@ class TRAINER_API Context {
   at::Device device() const;
   /// This component's table in the config: "train_dataset", "callbacks.ema", "scheduler.args.then".
   std::string table() const;
-  /// Empty when nothing is kept, as in a dry run.
+  /// Empty when nothing is kept, as in a dry run. Ask each time that you need it, since someone may
+  /// move the folder while the run goes on.
   std::filesystem::path run_folder() const;
   /// To this rank's log, and on rank 0 to the terminal.
   void info(std::string_view message) const;
@@ -87,6 +89,9 @@ class TRAINER_API Context {
   /// Null if the config has none, or the command does not read it.
   const Dataset* train_dataset() const;
   const Dataset* validation_dataset() const;
+  /// What the model's outputs stand for: the training set's classes, or with -V and --predict those
+  /// that were saved with the weights. It is empty if they are not known.
+  const std::vector<std::string>& class_names() const;
   /// The trainable parameters, a tied one once: for an optimizer its own, for others all.
   NamedTensors parameters() const;
   /// All models' parameters and buffers, named as in model.safetensors.

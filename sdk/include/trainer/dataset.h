@@ -8,6 +8,8 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <string>
+#include <vector>
 
 namespace trainer {
 
@@ -47,6 +49,43 @@ class TRAINER_API Collates {
  public:
   virtual ~Collates();
   virtual Batch collate(std::span<const Batch> samples) const = 0;
+};
+
+/// Opt-in for datasets whose "target" is the number of a class.
+class TRAINER_API HasClasses {
+ public:
+  virtual ~HasClasses();
+  /// One more than the highest target of any sample.
+  virtual std::int64_t num_classes() const = 0;
+  /// The names in the order of their numbers, or none if the classes have only numbers. The host
+  /// saves the training set's with the weights, and checks other sets against them. A validation
+  /// set should therefore number its classes as Context::class_names does.
+  virtual std::vector<std::string> class_names() const = 0;
+};
+
+/// Opt-in for datasets: let a resumed run notice that its data has changed.
+class TRAINER_API HasFingerprint {
+ public:
+  virtual ~HasFingerprint();
+  /// A short text that changes with the samples, and stays the same when the files are only moved
+  /// or copied. Each rank asks once, at the start, so for a large set look at only a part of it.
+  virtual std::string fingerprint() const = 0;
+};
+
+/// Opt-in for datasets that leave out unreadable files without marking a sample as skipped, such
+/// as while they are constructed. The host holds these to the same limit as skipped samples.
+class TRAINER_API SkipsFiles {
+ public:
+  struct Count {
+    /// A plural that completes "3 of 100 ...", such as "noise clips".
+    std::string what;
+    std::int64_t skipped = 0;
+    std::int64_t total = 0;
+  };
+
+  virtual ~SkipsFiles();
+  /// The host asks at the start, and after each epoch and each validation.
+  virtual std::vector<Count> skipped_files() const = 0;
 };
 
 }  // namespace trainer

@@ -48,4 +48,13 @@ class TRAINER_API Stateful {
   virtual void load_state(const State& state) = 0;
 };
 
+/// Opt-in for a Stateful that puts other weights into the model for each validation, such as their
+/// average, and saves them under the model's own names. -P and --export then take those from the
+/// best checkpoint, since they earned its score.
+class TRAINER_API SwapsWeights {
+ public:
+  virtual ~SwapsWeights();
+  virtual bool swaps_weights() const = 0;
+};
+
 }  // namespace trainer

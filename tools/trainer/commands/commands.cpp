@@ -8,7 +8,6 @@
 
 #include "core/base/install.h"
 #include "core/base/text.h"
-#include "core/checkpoint/weights.h"
 #include "core/config/load.h"
 #include "core/config/resolve.h"
 #include "tools/trainer/check/check_report.h"
@@ -110,9 +109,7 @@ int dispatch(const Options& options) {
   } else if (!options.get_data.empty()) {
     exec_script("get-data", {options.get_data});
   } else if (!options.export_from.empty()) {
-    const std::int64_t count = export_weights(options.export_from, options.output);
-    print(fmt::format("wrote {} of {} to {}\n", counted(count, "tensor"),
-                      weights_file(options.export_from).string(), options.output));
+    print(export_weights(options.export_from, options.output));
   } else if (options.print_config) {
     const Value config = load_config(options.configuration, options.overrides);
     print(options.json ? dump(to_json(config), 2) + "\n" : to_toml(config));

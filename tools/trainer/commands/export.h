@@ -5,8 +5,8 @@
 
 namespace trainer::cli {
 
-/// Writes the weights of `source` to a new file, whose extension chooses the format. Returns the
-/// number of tensors.
-std::int64_t export_weights(const fs::path& source, const fs::path& target);
+/// Writes the weights of `source`, with the names of their classes, in the format that the
+/// extension of `target` asks for. Returns a line that says what it wrote.
+std::string export_weights(const fs::path& source, const fs::path& target);
 
 }  // namespace trainer::cli

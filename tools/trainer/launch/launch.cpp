@@ -2,6 +2,7 @@
 
 #include "core/config/expand_path.h"
 #include "core/dist/group.h"
+#include "core/log/run_claim.h"
 #include "core/plugin/runtime_plugins.h"
 #include "core/train/device_setup.h"
 #include "tools/trainer/launch/backend_choice.h"
@@ -51,6 +52,16 @@ void place_ranks(Task& task, const Options& options, int gpus) {
   }
 }
 
+void update_status(const Task& task, const Json& fields, std::string_view if_status = {}) {
+  try {
+    if (task.output.exists() && task.placement.has_rank_zero() && !task.output.was_deleted()) {
+      task.output.update_summary(fields, if_status);
+    }
+  } catch (const std::exception& error) {
+    print_to_stderr(fmt::format("warning: {}\n", task.output.shown(error.what())));
+  }
+}
+
 JobResult run_ranks(const Task& task, bool fork) {
   const Placement& placement = task.placement;
   bool needs_store = placement.world_size > 1;
@@ -59,7 +70,8 @@ JobResult run_ranks(const Task& task, bool fork) {
     backend.before_fork(placement.ranks);
     needs_store = !backend.serves_cpu();
   }
-  Rendezvous rendezvous(placement.rendezvous, needs_store && placement.has_rank_zero());
+  Rendezvous rendezvous(placement.rendezvous, needs_store && placement.has_rank_zero(),
+                        /*follows_a_job=*/task.resume_from.exists());
   // One file can take any time to predict.
   const bool predicts = task.mode == Mode::kPredict;
   return run_job(
@@ -68,22 +80,32 @@ JobResult run_ranks(const Task& task, bool fork) {
        .has_remote_peers = !placement.has_all_ranks(),
        .timeout = predicts ? std::nullopt : read_meta(task.config).timeout,
        .name_ranks = !task.needs_one_rank(),
-       .fork = fork},
+       .fork = fork,
+       // mpirun kills the whole job a moment later, and a restarted job waits for this status.
+       .on_stop = [&] { update_status(task, {{"status", "interrupted"}}, "running"); }},
       [&](int rank, RankStatus& status) { return run_rank(task, rank, rendezvous, status); });
 }
 
 /// Rank 0 records every ending but those that it does not live to see.
 void record_ending(const Task& task, const JobResult& result) {
-  if (!task.output.exists() || !task.placement.has_rank_zero() || !result.reached_training ||
-      result.exit_status == kExitDone) {
-    return;
+  if (result.reached_training && result.exit_status != kExitDone) {
+    update_status(task, {{"status", result.error.empty() ? "interrupted" : "failed"},
+                         {"error", result.error.empty() ? Json() : Json(result.error)}});
   }
-  try {
-    task.output.update_summary({{"status", result.error.empty() ? "interrupted" : "failed"},
-                                {"error", result.error.empty() ? Json() : Json(result.error)}});
-  } catch (const std::exception& error) {
-    print_to_stderr(fmt::format("warning: {}\n", error.what()));
+}
+
+RunClaim claim_output(Task& task, const Options& options, bool may_resume) {
+  using Intent = RunClaim::Intent;
+  const Intent otherwise = may_resume ? Intent::kStartOrResume : Intent::kStart;
+  RunClaim claim(task.output,
+                 {.intent = options.resume ? Intent::kResume : otherwise,
+                  .job = task.placement.job,
+                  .patience = read_meta(task.config).timeout.value_or(INFINITY),
+                  .on_wait = [](const std::string& text) { print_to_stderr(text + "\n"); }});
+  if (task.resume_from.exists()) {
+    task.resume_from = task.output;
   }
+  return claim;
 }
 
 }  // namespace
@@ -106,21 +128,21 @@ int launch(const Options& options) {
     return kExitDone;
   }
   // Not by torchrun's count of restarts: each node has its own, and a refused folder raises it too.
-  const std::string job = task.placement.job;
-  const bool restarted = !job.empty() && task.output.is_claimed_by(job);
-  std::optional<File> lock;
+  const bool may_resume =
+      options.resume_if_exists || RunClaim::was_made_for(task.output, task.placement.job);
+  std::optional<RunClaim> claim;
   if (task.output.exists() && task.placement.has_rank_zero()) {
-    lock = claim_run_folder(task.output,
-                            options.resume || (restarted && fs::exists(task.output.config())), job);
+    claim = claim_output(task, options, may_resume);
   }
   for (int restarts = 0;; ++restarts) {
-    if ((restarted || restarts > 0) && task.has_checkpoint()) {
+    if ((may_resume || restarts > 0) && task.has_checkpoint()) {
       task.resume_from = task.output;
     }
     const JobResult result = run_ranks(task, !options.no_fork);
     record_ending(task, result);
     const int exit_status = report(result);
-    if (!result.may_restart || task.mode != Mode::kTrain || restarts == options.max_restarts) {
+    if (!result.may_restart || task.mode != Mode::kTrain || restarts == options.max_restarts ||
+        task.output.was_deleted()) {
       return exit_status;
     }
     if (result.dropped_channels_last) {

@@ -38,22 +38,45 @@ void apply_flags(Task& task, const Options& options) {
   }
 }
 
-/// -R takes no -P, yet a run that ended before its first checkpoint must start from its weights.
-void recall_preloading(Task& task, const RunFolder& folder) {
-  if (!fs::exists(folder.config())) {
-    return;
+/// Release 1.0.0 read fewer kinds of images, and took a folder of litter for a class. Its runs keep
+/// that listing, or they would go on with other samples under other numbers.
+void keep_old_listing(Value& config, const Value& saved) {
+  const Value* path = saved.find("path");
+  if (path != nullptr && path->text == "vision.ImageFolder") {
+    const Value* was = find_path(saved, "args.list_as_in_1_0");
+    if (Value* args = config.find("args");
+        (was == nullptr || was->boolean) && args != nullptr && args->is_table() &&
+        find_path(config, "path") != nullptr && find_path(config, "path")->text == path->text &&
+        args->find("list_as_in_1_0") == nullptr) {
+      detail::write(args->set("list_as_in_1_0", {}), true);
+    }
   }
+  for (const Value& item : saved.items) {
+    if (Value* own = item.is_table() ? config.find(item.key) : nullptr) {
+      keep_old_listing(*own, item);
+    }
+  }
+}
+
+/// Takes from the run's saved config what a resumed run needs, and the command need not repeat.
+void recall_settings(Task& task, const RunFolder& folder, bool has_own_weights) {
   Value saved;
   try {
-    saved = parse_toml(read_file(folder.config(), kMaxConfigBytes), folder.config().string());
+    const fs::path file =
+        fs::exists(folder.config()) ? folder.config() : folder.checkpoints() / "latest/config.toml";
+    saved =
+        fs::exists(file) ? parse_toml(read_file(file, kMaxConfigBytes), file.string()) : Value();
   } catch (const Error&) {
     if (fs::exists(folder.checkpoints() / "latest")) {
       return;  // The checkpoint has all that is needed.
     }
     throw;
   }
+  keep_old_listing(task.config, saved);
+  // -R takes no -P, yet a run that ended before its first checkpoint must start from its weights.
   for (const char* key : {"preloaded_model_path", "strict_preload"}) {
-    if (const Value* value = find_path(saved, std::string("meta.") + key)) {
+    if (const Value* value = find_path(saved, std::string("meta.") + key);
+        value != nullptr && !has_own_weights) {
       task.set_meta(key, *value);
     }
   }
@@ -81,15 +104,15 @@ Task make_task(const Options& options) {
     return task;
   }
   RunFolder folder{options.output};
-  if (!folder.exists() && options.resume) {
+  if (!folder.exists() && (options.resume || options.resume_if_exists)) {
     folder = RunFolder::around(options.configuration);
   }
   if (!folder.exists()) {
-    folder.root = read_meta(task.config).save_dir / fs::path(options.configuration).stem();
+    folder = RunFolder(read_meta(task.config).save_dir / fs::path(options.configuration).stem());
   }
-  if (options.resume) {
+  if (options.resume || (options.resume_if_exists && folder.holds_run())) {
     task.resume_from = folder;
-    recall_preloading(task, folder);
+    recall_settings(task, folder, !options.preloaded.empty());
   }
   if (options.dry_run) {
     task.mode = Mode::kDryRun;

@@ -11,6 +11,7 @@
 #include <charconv>
 #include <cstring>
 #include <fstream>
+#include <thread>
 #include <vector>
 
 #include "core/base/text.h"
@@ -119,7 +120,8 @@ std::string Address::to_string() const {
                                              : fmt::format("[{}]:{}", host, port);
 }
 
-Descriptor listen_on(Address& address) {
+Descriptor listen_on(Address& address, std::chrono::seconds patience) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
   std::vector<Endpoint> endpoints = resolve(address);
   if (!is_loopback(address.host)) {
     // Debian gives a machine's own name a loopback address, at which no other machine finds it.
@@ -131,8 +133,14 @@ Descriptor listen_on(Address& address) {
     Descriptor listener = endpoint.open(SOCK_STREAM);
     const int on = 1;
     ::setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    if (::bind(listener.get(), endpoint.get(), endpoint.size) == 0 &&
-        ::listen(listener.get(), SOMAXCONN) == 0 &&
+    bool is_bound = false;
+    for (;; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
+      is_bound = ::bind(listener.get(), endpoint.get(), endpoint.size) == 0;
+      if (is_bound || errno != EADDRINUSE || std::chrono::steady_clock::now() >= deadline) {
+        break;
+      }
+    }
+    if (is_bound && ::listen(listener.get(), SOMAXCONN) == 0 &&
         ::getsockname(listener.get(), endpoint.get(), &endpoint.size) == 0) {
       address.port = endpoint.numeric().port;
       return listener;

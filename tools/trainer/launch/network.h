@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -21,8 +22,9 @@ struct Address {
 };
 
 /// Listens on the host's own interface, and fills in a port of 0. A name that stands for no
-/// interface here, as behind a NAT, takes all of them; a loopback address never does.
-Descriptor listen_on(Address& address);
+/// interface here, as behind a NAT, takes all of them; a loopback address never does. It waits up
+/// to `patience` for a port that is in use.
+Descriptor listen_on(Address& address, std::chrono::seconds patience = {});
 
 /// Whether something there takes a connection within a second.
 bool is_listening(const Address& address);

@@ -1,5 +1,7 @@
 #include "tools/trainer/launch/placement.h"
 
+#include <unistd.h>
+
 #include <charconv>
 #include <numeric>
 
@@ -72,7 +74,32 @@ std::string first_slurm_host(const std::string& list) {
   return host;
 }
 
-std::optional<Placement> from_launcher(const Variables& variables, bool has_url) {
+/// Whether this command was typed into the shell of `srun --pty` or salloc. The tasks of an srun
+/// that is typed there inherit SLURM_PTY_PORT, but have no terminal.
+bool is_in_slurm_shell(const Variables& variables) {
+  const int task = variables.number("SLURM_TASK_PID");
+  std::error_code ignored;
+  const std::string input = fs::read_symlink(fmt::format("/proc/{}/fd/0", task), ignored);
+  return variables.has("SLURM_PTY_PORT") && task != ::getpid() &&
+         (task == 0 || input.starts_with("/dev/pts/") || ::isatty(STDIN_FILENO) != 0);
+}
+
+Placement from_pmi(const Variables& variables, const PlacementFlags& flags) {
+  Placement placement =
+      variables.one_rank(Launcher::kPmi, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID");
+  if (flags.dist_url.empty() && !variables.has("MASTER_ADDR") &&
+      variables.number("MPI_LOCALNRANKS", 1) != placement.world_size) {
+    fail(
+        "the launcher has started {}, and has not said where rank 0 is\nset MASTER_ADDR to its "
+        "host, or add --dist-url file:///a/shared/file",
+        counted(placement.world_size, "rank"));
+  }
+  placement.rendezvous.address = variables.address(kLoopback, flags.command);
+  return placement;
+}
+
+std::optional<Placement> from_launcher(const Variables& variables, const PlacementFlags& flags) {
+  const bool has_url = !flags.dist_url.empty();
   if (variables.has("RANK") && variables.has("WORLD_SIZE")) {
     Placement placement =
         variables.one_rank(Launcher::kTorchrun, "RANK", "WORLD_SIZE", "LOCAL_RANK");
@@ -104,10 +131,14 @@ std::optional<Placement> from_launcher(const Variables& variables, bool has_url)
         .broadcast_with = "mpi"};
     return placement;
   }
-  // A batch script has SLURM_PROCID and SLURM_NTASKS too, but is no step. In a step with a
-  // terminal, only the first task is a shell that someone types into.
-  if (variables.has("SLURM_STEP_NUM_TASKS") && variables.has("SLURM_PROCID") &&
-      !variables.has("SLURM_PTY_PORT")) {
+  // A batch script has SLURM_PROCID and SLURM_NTASKS too, but is no step.
+  const bool in_step = variables.has("SLURM_STEP_NUM_TASKS") && variables.has("SLURM_PROCID");
+  // srun can set PMI's variables too. Only MPICH's and Intel's mpiexec count the local ranks.
+  if (variables.has("PMI_RANK") && variables.has("PMI_SIZE") &&
+      (!in_step || variables.has("MPI_LOCALNRANKS"))) {
+    return from_pmi(variables, flags);
+  }
+  if (in_step && !is_in_slurm_shell(variables)) {
     Placement placement = variables.one_rank(Launcher::kSlurm, "SLURM_PROCID",
                                              "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID");
     const bool one_node = variables.number("SLURM_STEP_NUM_NODES", 1) == 1;
@@ -151,6 +182,50 @@ Placement among_nodes(const PlacementFlags& flags, int node, int default_ranks) 
           .rendezvous = RendezvousConfig::parse(flags.dist_url)};
 }
 
+/// Kubeflow starts one process in each pod, and describes the job in torchrun's PET_ variables. Its
+/// RANK then counts pods. With one rank in each pod, that and its WORLD_SIZE are right as they are.
+std::optional<Placement> from_kubeflow(const Variables& variables, PlacementFlags flags,
+                                       int default_ranks) {
+  const std::string nodes = variables.text("PET_NNODES");
+  if (nodes.empty() || variables.has("LOCAL_RANK") || variables.text("WORLD_SIZE") == nodes) {
+    return std::nullopt;
+  }
+  if (nodes != "1" && !variables.has("PET_NODE_RANK")) {
+    fail(
+        "PET_NNODES is {}, and PET_NODE_RANK is not set, as in an elastic job\nstart it as: "
+        "torchrun --no-python trainer ...",
+        nodes);
+  }
+  // The other values are "auto", "cpu" and "gpu".
+  const std::string count = variables.text("PET_NPROC_PER_NODE");
+  const int each = count.empty() || std::isalpha(static_cast<unsigned char>(count.front())) != 0
+                       ? default_ranks
+                       : std::max(variables.number("PET_NPROC_PER_NODE"), 1);
+  if (nodes == "1") {
+    const int ranks = flags.world_size.value_or(each);
+    return Placement{.world_size = ranks, .ranks = ranks};
+  }
+  const auto either = [&](const std::string& name) {
+    return variables.text(variables.has("PET_" + name) ? "PET_" + name : name);
+  };
+  if (flags.dist_url.empty()) {
+    if (either("MASTER_ADDR").empty()) {
+      fail("PET_NNODES is {}, and PET_MASTER_ADDR is not set\nset it to node 0's host", nodes);
+    }
+    const std::string port = either("MASTER_PORT");
+    flags.dist_url =
+        fmt::format("tcp://{}:{}", either("MASTER_ADDR"), port.empty() ? "29500" : port);
+  }
+  const int total = variables.number("PET_NNODES") * each;
+  if (flags.world_size.value_or(total) != total) {
+    fail("-W is {}, and the job is for {}; leave -W out", flags.world_size.value_or(0),
+         counted(total, "rank"));
+  }
+  flags.world_size = total;
+  flags.ranks_per_node = {each};
+  return among_nodes(flags, variables.number("PET_NODE_RANK"), each);
+}
+
 }  // namespace
 
 Placement place(const PlacementFlags& flags, int visible_gpus, const Environment& environment) {
@@ -167,7 +242,11 @@ Placement place(const PlacementFlags& flags, int visible_gpus, const Environment
   if (flags.node_rank) {
     return among_nodes(flags, *flags.node_rank, default_ranks);
   }
-  if (auto launched = from_launcher(Variables(environment), !flags.dist_url.empty());
+  const Variables variables(environment);
+  if (const auto pod = from_kubeflow(variables, flags, default_ranks)) {
+    return *pod;
+  }
+  if (auto launched = from_launcher(variables, flags);
       // Slurm and mpirun are often asked for one task, only to get a machine.
       launched && (launched->world_size > 1 ||
                    (launched->launcher == Launcher::kTorchrun && !flags.world_size))) {

@@ -20,9 +20,11 @@ struct PlacementFlags {
   std::string backend;
   /// Without this, a run has a rank for each GPU by default.
   bool one_rank_by_default = false;
+  /// The command line, which tells jobs apart under a launcher that has no name for them.
+  std::string command;
 };
 
-enum class Launcher : std::uint8_t { kOwn, kNodes, kTorchrun, kMpirun, kSlurm };
+enum class Launcher : std::uint8_t { kOwn, kNodes, kTorchrun, kMpirun, kSlurm, kPmi };
 
 /// Which of a run's ranks this process starts, and how they find the others.
 struct Placement {
@@ -42,8 +44,8 @@ struct Placement {
 
 using Environment = std::function<std::optional<std::string>(const std::string& name)>;
 
-/// By --node-rank; else by the variables of torchrun, of mpirun or of Slurm, in that order, since
-/// each can run inside the next; else on this machine alone.
+/// By --node-rank; else by the variables of torchrun, Kubeflow, mpirun, PMI or Slurm, in that
+/// order, since the first ones can run inside the later ones; else on this machine alone.
 Placement place(const PlacementFlags& flags, int visible_gpus, const Environment& environment);
 
 /// The GPU of a rank. Ranks take turns if there are fewer than ranks, as under a launcher that

@@ -33,7 +33,8 @@ RendezvousConfig RendezvousConfig::parse(const std::string& url) {
       url);
 }
 
-Rendezvous::Rendezvous(RendezvousConfig config, bool listens) : config_(std::move(config)) {
+Rendezvous::Rendezvous(RendezvousConfig config, bool listens, bool follows_a_job)
+    : config_(std::move(config)) {
   using Via = RendezvousConfig::Via;
   if (!listens || config_.via == Via::kTorchrun) {
     return;
@@ -41,7 +42,7 @@ Rendezvous::Rendezvous(RendezvousConfig config, bool listens) : config_(std::mov
   if (config_.via != Via::kAddress) {
     config_.address = {.host = outward_host()};
   }
-  listener_ = listen_on(config_.address);
+  listener_ = listen_on(config_.address, std::chrono::seconds(follows_a_job ? 60 : 1));
   if (config_.via == Via::kFile) {
     const auto earlier = read_address(config_.file);
     if (!earlier && fs::exists(config_.file) &&
@@ -55,7 +56,10 @@ Rendezvous::Rendezvous(RendezvousConfig config, bool listens) : config_(std::mov
 }
 
 Rendezvous::~Rendezvous() {
-  if (std::error_code ignored; wrote_file_) {
+  // A job that has started since may have put its own address there.
+  if (std::error_code ignored;
+      wrote_file_ &&
+      read_address(config_.file).value_or(Address{}).to_string() == config_.address.to_string()) {
     fs::remove(config_.file, ignored);
   }
 }

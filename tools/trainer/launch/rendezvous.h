@@ -25,10 +25,11 @@ struct RendezvousConfig {
 };
 
 /// Where the ranks of one attempt meet. With `listens`, it binds rank 0's socket before the ranks
-/// start, so that no other program can take the port in between.
+/// start, so that no other program can take the port in between. If it `follows_a_job`, it waits a
+/// while for that job to give up the port.
 class Rendezvous {
  public:
-  Rendezvous(RendezvousConfig config, bool listens);
+  Rendezvous(RendezvousConfig config, bool listens, bool follows_a_job = false);
   Rendezvous(const Rendezvous&) = delete;
   Rendezvous& operator=(const Rendezvous&) = delete;
   ~Rendezvous();

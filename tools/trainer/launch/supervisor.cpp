@@ -70,16 +70,17 @@ JobResult run_in_this_process(const JobOptions& options, const RankBody& body) {
                    .reached_training = status.training,
                    .gpu_count = status.gpu_count};
   if (!result.error.empty()) {
-    result.exit_status = result.reached_training ? kExitFailure : kExitMistake;
+    result.exit_status =
+        result.reached_training && !status.is_mistake ? kExitFailure : kExitMistake;
   }
   return result;
 }
 
 class Job {
  public:
-  explicit Job(const JobOptions& options) : options_(options) {
+  explicit Job(JobOptions options) : options_(std::move(options)) {
     sigemptyset(&watched_);
-    for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGUSR1}) {
+    for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGUSR1, SIGUSR2, SIGXCPU}) {
       sigaddset(&watched_, signal);
     }
     struct sigaction hangup{};
@@ -185,7 +186,12 @@ class Job {
       if (insists || !training()) {
         return JobResult{.exit_status = kExitSignalBase + signal};
       }
-      asked_at_ = asked_at_.value_or(Clock::now());
+      if (!asked_at_) {
+        asked_at_ = Clock::now();
+        if (options_.on_stop) {
+          options_.on_stop();
+        }
+      }
     }
     send(signal);
     return std::nullopt;
@@ -218,7 +224,8 @@ class Job {
   }
 
   JobResult failure(std::string error, bool killed = false) const {
-    const bool mistake = !training() && !killed;
+    const bool mistake =
+        (!training() && !killed) || (cause_ != nullptr && cause_->status->is_mistake);
     return {.exit_status = mistake ? kExitMistake : kExitFailure,
             .error = std::move(error),
             .may_restart = !mistake && !asked_at_};

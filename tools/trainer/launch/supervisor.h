@@ -33,13 +33,15 @@ struct JobOptions {
   bool name_ranks = true;
   /// If false, the one rank runs in this process, and nothing watches it for a crash or a hang.
   bool fork = true;
+  /// Runs when a signal first asks the training ranks to save and stop.
+  std::function<void()> on_stop = {};
 };
 
 using RankBody = std::function<int(int rank, RankStatus& status)>;
 
 /// Runs `body` in one new process for each rank, and returns when all are gone. `body`
 /// returns an exit status, after RankStatus::set_error if it failed. One rank's failure ends the
-/// others, and so does the death of this process. SIGTERM, SIGINT and SIGUSR1 are passed on.
+/// others, and so does the death of this process. Signals to stop or to save are passed on.
 ///
 /// The processes are forked, which spares each the half second that loading LibTorch takes. That
 /// is safe only while this process has started no thread, so it must never run a LibTorch

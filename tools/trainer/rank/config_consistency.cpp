@@ -32,7 +32,7 @@ void check_same_task(Task& task, const Config& config, const Group& group, Log& 
                     {"config", to_toml(*config.resolved)}};
   const Json first = group.all_gather(group.is_main() ? own : Json()).front();
   if (task.mode == Mode::kTrain) {
-    task.resume_from = first["resumes"] == true ? task.output : RunFolder{};
+    task.resume_from = first["resumes"] == true ? task.output : RunFolder();
   }
 
   std::vector<std::string> differences;

@@ -1,5 +1,7 @@
 #include "tools/trainer/rank/predict.h"
 
+#include <trainer/detail/folders.h>
+
 #include "core/base/text.h"
 #include "core/train/prediction.h"
 
@@ -7,7 +9,7 @@ namespace trainer::cli {
 namespace {
 
 /// Each input, with its output's path less the extension.
-std::map<fs::path, fs::path> list_inputs(const fs::path& input, const fs::path& output) {
+std::map<fs::path, fs::path> list_inputs(const fs::path& input, const fs::path& output, Log& log) {
   const auto stem_of = [&](fs::path name) {
     // "digits.idx.gz" is "digits", as "digits.idx" is.
     if (name.extension() == ".gz") {
@@ -19,13 +21,16 @@ std::map<fs::path, fs::path> list_inputs(const fs::path& input, const fs::path& 
     return {{input, stem_of(input.filename())}};
   }
   std::map<fs::path, fs::path> inputs;
-  for (fs::recursive_directory_iterator entry(input), end; entry != end; ++entry) {
-    std::error_code ignored;
-    if (entry->path().filename().string().starts_with('.') ||
-        fs::equivalent(*entry, output, ignored)) {
-      entry.disable_recursion_pending();
-    } else if (entry->is_symlink() || entry->is_regular_file()) {
-      inputs[entry->path()] = stem_of(entry->path().lexically_relative(input));
+  const detail::FolderWalk walk(input);
+  if (!walk.hidden.empty()) {
+    log.warn("hidden files and folders are passed over: " + some_of(walk.hidden));
+  }
+  // Earlier results may lie inside the input's folder.
+  const std::string results = fs::weakly_canonical(output) / "";
+  const bool holds_results = !(fs::canonical(input) / "").string().starts_with(results);
+  for (const fs::path file : walk.files) {
+    if (!holds_results || !(fs::canonical(file.parent_path()) / "").string().starts_with(results)) {
+      inputs[file] = stem_of(file.lexically_relative(input));
     }
   }
   return inputs;
@@ -40,17 +45,17 @@ void predict_files(Task& task, const RankContext& rank, Session& session, RankSt
   }
   session.start();
   const EvalMode eval_mode(session.components().models);
-  std::int64_t passed_over = 0;
+  std::vector<std::string> passed_over;
   std::vector<std::string> failures;
-  for (const auto& [input, stem] : list_inputs(task.predict_input, task.predict_output)) {
+  for (const auto& [input, stem] : list_inputs(task.predict_input, task.predict_output, rank.log)) {
     try {
       if (!fs::is_regular_file(input)) {
-        fail("it is not a file; links to folders are not followed");
+        fail("it is not a file, or is a link to nothing");
       }
       if (task.predicted.contains(input) || session.predict(input, stem)) {
         task.predicted.insert(input);
       } else {
-        ++passed_over;
+        passed_over.push_back(input);
       }
     } catch (const ChannelsLastConflict&) {
       throw;
@@ -63,7 +68,11 @@ void predict_files(Task& task, const RankContext& rank, Session& session, RankSt
   if (done > 0) {
     rank.log.info(fmt::format(
         "wrote the results for {} to {}{}", counted(done, "file"), task.predict_output.string(),
-        passed_over == 0 ? "" : fmt::format("; passed over {} of other types", passed_over)));
+        passed_over.empty() ? ""
+                            : fmt::format("; passed over {} of other types", passed_over.size())));
+    if (!passed_over.empty()) {
+      rank.log.warn("these files are of other types, and have no result: " + some_of(passed_over));
+    }
   } else if (failures.empty()) {
     const Value& dataset = *prediction_slot(rank.settings()).config;
     fail("{} has nothing that [{}] {} can read", task.predict_input.string(), dataset.location,

@@ -3,6 +3,7 @@
 #include "core/base/error_context.h"
 #include "core/base/text.h"
 #include "core/plugin/catalog.h"
+#include "core/train/data_facts.h"
 #include "core/train/session.h"
 #include "tools/trainer/check/plugin_check.h"
 #include "tools/trainer/gpu_errors.h"
@@ -31,7 +32,7 @@ void describe_run(const Task& task, const RankContext& rank, Session& session) {
 }
 
 void describe_output(const RunFolder& folder, const Catalog& catalog, Log& log) {
-  log.info("run folder: " + folder.root.string());
+  log.info("run folder: " + folder.location().string());
   // summary.json has only the latest builds, and the log has those of every start.
   for (const Library& library : catalog.libraries()) {
     if (library.refusal.empty() && !library.sha256.empty()) {
@@ -78,10 +79,15 @@ void describe_end(std::string_view outcome, const Session& session, const RunFol
                     with_commas(std::llround(throughput.samples_per_second())));
   }
   if (const auto& best = session.scores().best()) {
-    text += fmt::format("\nbest {}: {:#.4g}, at step {}", best->monitor, best->score, best->step);
+    text += fmt::format("\nbest {}: {:#.4g}, at step {}, with the weights of {}", best->monitor,
+                        best->score, best->step, folder.shown(folder.checkpoints() / "best"));
   }
-  log.info(fmt::format("{}\nweights: {}", text,
-                       (folder.checkpoints() / "latest/model.safetensors").string()));
+  log.info(fmt::format("{}\nlatest weights: {}", text,
+                       folder.shown(folder.checkpoints() / "latest/model.safetensors")));
+  if (const std::int64_t skipped = session.state().skipped_samples; skipped > 0) {
+    log.warn_once(fmt::format("in all its epochs, the run skipped {} that could not be used",
+                              counted(skipped, "training sample")));
+  }
 }
 
 int train(Session& session, const RankContext& rank, const RunFolder& folder, Terminal& terminal) {
@@ -111,8 +117,11 @@ int run_session(Task& task, const RankContext& rank, Catalog& catalog, Terminal&
   TerminalSink progress(terminal, rank.log, rank.group.is_main(),
                         rank.settings().trainer.train.epochs);
   const Stage scoring = task.mode == Mode::kPredict ? Stage::kPredict : Stage::kValidate;
-  Session session(rank, status.interrupts,
-                  {.stage = task.trains() ? Stage::kTrain : scoring, .output = task.output});
+  Session session(
+      rank, status.interrupts,
+      {.stage = task.trains() ? Stage::kTrain : scoring,
+       .output = task.output,
+       .class_names = task.trains() ? ClassNames{} : saved_class_names(rank, task.resume_from)});
   session.load(task.resume_from);
   if (task.mode == Mode::kPredict) {
     predict_files(task, rank, session, status);
@@ -124,6 +133,11 @@ int run_session(Task& task, const RankContext& rank, Catalog& catalog, Terminal&
   }
   if (task.output.exists() && rank.group.is_main()) {
     describe_output(task.output, catalog, rank.log);
+  }
+  if (task.mode == Mode::kTrain && task.placement.launcher == Launcher::kMpirun) {
+    rank.log.info(
+        "to save and stop, send SIGUSR2 to mpirun; after SIGTERM or Ctrl-C, it kills the ranks "
+        "too soon for that");
   }
   session.add_sink(progress);
   session.open_run_folder();
@@ -183,7 +197,7 @@ Runtime set_up_process(const Task& task, const MetaSettings& meta, const Group& 
                            static_cast<int>(sharing), log);
 }
 
-int do_task(Task task, const Group& group, Terminal& terminal, Log& log, RankStatus& status) {
+int do_task(Task& task, const Group& group, Terminal& terminal, Log& log, RankStatus& status) {
   const TorchWarnings torch_warnings(log);
   Catalog catalog = task.catalog(status);
   Config config = task.resolve(catalog);
@@ -221,6 +235,33 @@ int do_task(Task task, const Group& group, Terminal& terminal, Log& log, RankSta
   return run_session(task, rank, catalog, terminal, status);
 }
 
+/// Only the process that started rank 0 holds the run folder. If that has moved, the others follow,
+/// or on a restart they would write to whatever has its old name.
+void follow_run_folder(Task& task, const Group& group) {
+  const bool has_moved = group.is_main() && task.output.has_moved();
+  const std::string moved_to =
+      group.all_gather_bytes(has_moved ? task.output.location().string() : "").front();
+  if (!moved_to.empty() && !task.placement.has_rank_zero()) {
+    task.output = RunFolder(moved_to);
+  }
+}
+
+/// The exception being handled, in the user's terms.
+std::string explain_failure(const RunFolder& output, bool verbose, const RankStatus& status) {
+  const std::string cause = output.shown(current_error_text());
+  std::string text = explain_gpu_error(cause, status.suspects).value_or(cause);
+  if (output.was_deleted()) {
+    text = "the run folder was deleted, or moved to another file system, while the run went on: " +
+           text.substr(0, text.find('\n'));
+  } else if (text.find("more than 1 value per channel") != std::string::npos) {
+    text +=
+        "\nBatchNorm got a batch of one sample; raise the batch_size, or for an epoch's last "
+        "batch, set train_dataset.dataloader.drop_last = true";
+  }
+  const std::string backtrace = verbose ? current_backtrace() : "";
+  return backtrace.empty() ? text : text + "\n" + backtrace;
+}
+
 }  // namespace
 
 int run_rank(Task task, int rank, Rendezvous& rendezvous, RankStatus& status) {
@@ -240,17 +281,18 @@ int run_rank(Task task, int rank, Rendezvous& rendezvous, RankStatus& status) {
     // The group is never destroyed. Closing it would fail the other ranks before this one has said
     // why it ends, and could wait for ever on a collective that they will not join.
     const Group& group = *new Group(member, [&] { return meet(task, member, rendezvous, log); });
+    if (!task.placement.has_all_ranks()) {
+      follow_run_folder(task, group);
+    }
     log = Log(task.output.log(rank), show);
-    const int exit_status = do_task(std::move(task), group, terminal, log, status);
+    const int exit_status = do_task(task, group, terminal, log, status);
     group.disconnect();
     leave_ranks(member, rendezvous);
     return exit_status;
   } catch (const std::exception& error) {
-    const std::string backtrace = task.verbose ? current_backtrace() : "";
-    const std::string cause = current_error_text();
-    const std::string text = explain_gpu_error(cause, status.suspects).value_or(cause) +
-                             (backtrace.empty() ? "" : "\n" + backtrace);
+    const std::string text = explain_failure(task.output, task.verbose, status);
     log.error(text);
+    status.is_mistake = dynamic_cast<const ConfigMistake*>(&error) != nullptr;
     status.error_is_shared = dynamic_cast<const SharedError*>(&error) != nullptr;
     status.set_error(text);
     return kExitFailure;

@@ -1,0 +1,82 @@
+#include "core/train/data_facts.h"
+
+#include "core/base/error_context.h"
+#include "core/checkpoint/store.h"
+#include "core/checkpoint/weights.h"
+
+namespace trainer::core {
+namespace {
+
+std::string fingerprint_of(const RankContext& rank, const DataSource& source) {
+  const auto* dataset = dynamic_cast<const HasFingerprint*>(source.dataset);
+  if (dataset == nullptr) {
+    return "";
+  }
+  const std::vector<std::string> all =
+      rank.group.all_gather_bytes(guarded(source.label, [&] { return dataset->fingerprint(); }));
+  if (const auto other = std::ranges::find_if(all, [&](auto& text) { return text != all.front(); });
+      other != all.end()) {
+    rank.log.warn_once(fmt::format("{} has other data on rank {} than on rank 0", source.label.text,
+                                   other - all.begin()));
+  }
+  // The text is a plugin's, and may be long or not UTF-8.
+  return std::to_string(Checksum::of(all.front()).crc);
+}
+
+}  // namespace
+
+ClassNames class_names_of(const DataSource& source) {
+  const auto* dataset = dynamic_cast<const HasClasses*>(source.dataset);
+  return dataset == nullptr ? ClassNames{}
+                            : guarded(source.label, [&] { return dataset->class_names(); });
+}
+
+ClassNames saved_class_names(const RankContext& rank, const RunFolder& resume_from) {
+  ClassNames names;
+  if (rank.group.is_main() && resume_from.exists()) {
+    // Damaged checkpoints are reported when the run is loaded.
+    if (const auto newest = CheckpointStore(resume_from.checkpoints()).newest([](const auto&) {})) {
+      names = class_names_in(newest->metadata());
+    }
+  } else if (const auto& path = rank.settings().meta.preloaded_model_path;
+             rank.group.is_main() && path) {
+    names = read_class_names(*path);
+  }
+  return rank.group.all_gather(names).front();
+}
+
+void check_validation_classes(const RankContext& rank, const Components& components) {
+  const DataSource& source = components.validation.value();
+  const ClassNames own = class_names_of(source);
+  // A set may lack the last classes, since that moves none of the others.
+  ClassNames trained = components.class_names;
+  const bool moved = ClassChanges(trained, own).has_moved;
+  trained.resize(std::min(trained.size(), own.size()));
+  const ClassChanges changes(trained, own);
+  if (changes.text.empty()) {
+    return;
+  }
+  const std::string problem =
+      fmt::format("{} does not have the classes that the model {} trained for: {}",
+                  source.label.text, components.training ? "is" : "was", changes.text);
+  if (moved) {
+    throw SharedError(problem + "\nnumber its classes as in training");
+  }
+  rank.log.warn_once(problem +
+                     "\nthe scores are right only if these are the same classes under other names");
+}
+
+DataFingerprints fingerprints_of(const RankContext& rank, const Components& components) {
+  DataFingerprints fingerprints;
+  if (const auto& source = components.training) {
+    fingerprints.training = fingerprint_of(rank, *source);
+  }
+  if (const auto& source = components.validation) {
+    // A resume refuses a training set of another size, but takes any validation set.
+    fingerprints.validation =
+        fmt::format("{} {}", source->sampler.dataset_size, fingerprint_of(rank, *source));
+  }
+  return fingerprints;
+}
+
+}  // namespace trainer::core
