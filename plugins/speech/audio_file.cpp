@@ -2,19 +2,24 @@
 
 #include <c10/util/error.h>
 #include <soxr.h>
-#include <sys/stat.h>
 #include <torch/torch.h>
-#include <unistd.h>
 
 #include <array>
 
+#include "../common/file_type.h"
 #include "../common/files.h"
+#include "length_check.h"
 
 namespace speech {
 namespace {
 
 constexpr int kLowestRate = 1'000;
 constexpr int kHighestRate = 1'000'000;
+constexpr const char* kShorterThanHeader =
+    "it is shorter than its header says, as when a download broke off";
+constexpr const char* kLongerThanHeader =
+    "it is longer than its header says, as when a recorder was cut off or files were joined; "
+    "convert it to WAV or FLAC with a tool that reads all of it";
 
 }  // namespace
 
@@ -29,7 +34,8 @@ AudioReader::AudioReader(const fs::path& path) : file_(nullptr, std::fclose) {
   }
   sound_.reset(sf_open_fd(::fileno(file_.get()), SFM_READ, &info_, /*close_desc=*/SF_FALSE));
   if (!sound_) {
-    throw BadAudio("it is empty, damaged, or in no audio format that libsndfile reads");
+    throw BadAudio("it is empty, damaged, or in no audio format that libsndfile reads" +
+                   common::real_type_of(path));
   }
   if (info_.frames <= 0 || info_.frames == SF_COUNT_MAX) {
     throw BadAudio(info_.frames <= 0 ? "it has no samples"
@@ -37,6 +43,15 @@ AudioReader::AudioReader(const fs::path& path) : file_(nullptr, std::fclose) {
   }
   if (info_.samplerate < kLowestRate || info_.samplerate > kHighestRate) {
     throw BadAudio(c10::str("it claims a rate of ", info_.samplerate, " Hz"));
+  }
+  if ((info_.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_MPEG &&
+      sf_command(sound_.get(), SFC_GET_BITRATE_MODE, nullptr, 0) == SF_BITRATE_MODE_CONSTANT) {
+    constant_byte_rate_ = sf_current_byterate(sound_.get());
+  }
+  if (const Length length = length_at_start(sound_.get(), info_, ::fileno(file_.get()));
+      length != Length::kAsStated) {
+    has_unread_audio_ = length == Length::kLonger;
+    flaw_ = has_unread_audio_ ? kLongerThanHeader : kShorterThanHeader;
   }
 }
 
@@ -55,24 +70,20 @@ void AudioReader::skip(int64_t frames, bool exactly) {
     }
   } else if (frames > 0 && sf_seek(sound_.get(), frames, SEEK_SET) != frames) {
     throw BadAudio("it is shorter than its header says");
+  } else {
+    position_ = frames;
   }
 }
 
 void AudioReader::require_end() const {
-  // Tags at the end can be this large.
-  constexpr off_t kSlack = 16384;
-  struct stat file{};
-  const int descriptor = ::fileno(file_.get());
-  if ((info_.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_MPEG && ::fstat(descriptor, &file) == 0 &&
-      file.st_size - ::lseek(descriptor, 0, SEEK_CUR) > std::max(kSlack, file.st_size / 10)) {
-    throw BadAudio(
-        "it is longer than its header says, as when MP3s are joined; convert it to WAV or FLAC");
+  if (has_unread_audio_) {
+    throw BadAudio(flaw_);
   }
 }
 
 at::Tensor AudioReader::read(int64_t frames) {
   // In pieces, so that memory follows the data that is there, whatever the header claims.
-  const int64_t piece_frames = (int64_t{1} << 20U) / channels();
+  const int64_t piece_frames = constant_byte_rate_ > 0 ? 8192 : (int64_t{1} << 20U) / channels();
   std::vector<at::Tensor> pieces;
   for (bool ended = false; !ended;) {
     const int64_t wanted = std::min(frames, piece_frames);
@@ -83,7 +94,19 @@ at::Tensor AudioReader::read(int64_t frames) {
     }
     pieces.push_back(piece.slice(0, 0, got).t());
     frames -= got;
+    position_ += got;
     ended = frames == 0 || got < wanted;
+    if (constant_byte_rate_ > 0 && sf_current_byterate(sound_.get()) != constant_byte_rate_) {
+      flaw_ =
+          "it has a variable bit rate and no header with its length, so that is only a guess; "
+          "convert it to WAV or FLAC";
+    } else if (flaw_.empty() && got < wanted && position_ + (rate() / 4) < info_.frames) {
+      flaw_ = kShorterThanHeader;
+    }
+  }
+  if (position_ >= info_.frames && goes_on_past_end(info_, ::fileno(file_.get()))) {
+    has_unread_audio_ = true;
+    flaw_ = flaw_.empty() ? kLongerThanHeader : flaw_;
   }
   const at::Tensor samples = torch::cat(pieces, 1).contiguous();
   if (!samples.isfinite().all().item<bool>()) {
@@ -118,7 +141,7 @@ void WavWriter::close() {
   TORCH_CHECK(problem == SF_ERR_NO_ERROR, "cannot write the result: ", sf_error_number(problem));
 }
 
-bool has_audio_extension(const fs::path& path) {
+bool has_audio_extension(std::string_view path) {
   constexpr std::array kExtensions = {".wav",  ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif",
                                       ".aiff", ".au",   ".caf", ".w64", ".rf64", ".sph"};
   return std::ranges::count(kExtensions, common::lower_extension(path)) > 0;

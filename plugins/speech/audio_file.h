@@ -33,12 +33,20 @@ class AudioReader {
   /// From the start of the file. A lossy decoder can land beside its goal; if that matters, or the
   /// way is short, it decodes its way there.
   void skip(int64_t frames, bool exactly);
+  /// How the file's length is at odds with its header, as far as has been seen; or nothing. The
+  /// samples that `read` gives are good all the same.
+  const std::string& flaw() const { return flaw_; }
   /// Throws if reading has ended well before the file does, as for MP3s that were joined.
   void require_end() const;
   /// [channels, frames] in float, all finite; shorter only at the end of the file.
   at::Tensor read(int64_t frames);
 
  private:
+  int64_t position_ = 0;
+  /// That of an MP3's first frame, if the header says that all frames are like it.
+  int constant_byte_rate_ = 0;
+  bool has_unread_audio_ = false;
+  std::string flaw_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
   SF_INFO info_{};
   SoundHandle sound_{nullptr, sf_close};
@@ -58,7 +66,7 @@ class WavWriter {
   SoundHandle sound_{nullptr, sf_close};
 };
 
-bool has_audio_extension(const fs::path& path);
+bool has_audio_extension(std::string_view path);
 
 /// Resamples each row of [channels, frames], on the CPU.
 at::Tensor resample(const at::Tensor& samples, int64_t from, int64_t to);

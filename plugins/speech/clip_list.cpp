@@ -6,6 +6,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "../common/file_type.h"
 #include "../common/files.h"
 #include "audio_file.h"
 
@@ -47,18 +48,23 @@ std::vector<std::string> read_list(const fs::path& list) {
 
 }  // namespace
 
-std::vector<fs::path> audio_files_in(const fs::path& folder) {
-  std::vector<fs::path> files = common::files_below(folder);
-  std::erase_if(files, [](const fs::path& file) { return !has_audio_extension(file); });
+std::vector<std::string> audio_files_in(const fs::path& folder, const trainer::Context& context) {
+  common::Listing listing(has_audio_extension);
+  std::vector<std::string> files = listing.data_in(common::FolderWalk(folder));
+  listing.report(context, "only WAV, FLAC, Ogg, MP3 and libsndfile's other formats are read");
   return files;
 }
 
-std::vector<std::string> read_source(const fs::path& source) {
+std::vector<std::string> read_source(const fs::path& source, const trainer::Context& context) {
   if (fs::is_directory(source)) {
-    const std::vector<fs::path> files = audio_files_in(source);
-    return {files.begin(), files.end()};
+    return audio_files_in(source, context);
   }
-  return has_audio_extension(source) ? std::vector{source.string()} : read_list(source);
+  if (has_audio_extension(source.native())) {
+    return {source};
+  }
+  const std::string type = common::real_type_of(source);
+  TORCH_CHECK(type.empty(), source.string(), " is not a list of paths", type);
+  return read_list(source);
 }
 
 fs::path locate(const std::string& entry, const fs::path& source) {

@@ -1,17 +1,21 @@
 #pragma once
 
+#include <trainer/context.h>
+
 #include <filesystem>
 #include <string>
 #include <vector>
 
 namespace speech {
 
-/// The audio files below a folder, sorted, without hidden ones.
-std::vector<std::filesystem::path> audio_files_in(const std::filesystem::path& folder);
+/// The audio files below a folder, sorted. It warns of the others.
+std::vector<std::string> audio_files_in(const std::filesystem::path& folder,
+                                        const trainer::Context& context);
 
 /// The paths that a source names: a folder, one audio file, or a list with a path on each line.
 /// They are as written, but for `~`; `locate` finds them.
-std::vector<std::string> read_source(const std::filesystem::path& source);
+std::vector<std::string> read_source(const std::filesystem::path& source,
+                                     const trainer::Context& context);
 
 /// Where an entry of `source` is: beside the list, or else from the working directory. The result
 /// is empty if it is in neither place.

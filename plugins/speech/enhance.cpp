@@ -50,20 +50,21 @@ void stream(AudioReader& reader, WavWriter& writer, const Enhancer& enhancer) {
 
 }  // namespace
 
-void enhance_file(trainer::Prediction& prediction, const Enhancer& enhancer) {
+std::string enhance_file(trainer::Prediction& prediction, const Enhancer& enhancer) {
   std::optional<AudioReader> reader;
   try {
     reader.emplace(prediction.input());
   } catch (const BadAudio&) {
-    if (has_audio_extension(prediction.input())) {
+    if (has_audio_extension(prediction.input().native())) {
       throw;
     }
-    return;
+    return "";
   }
   WavWriter writer(prediction.output(".wav"), *reader);
   stream(*reader, writer, enhancer);
   reader->require_end();
   writer.close();
+  return reader->flaw();
 }
 
 }  // namespace speech

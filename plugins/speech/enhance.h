@@ -15,6 +15,7 @@ struct Enhancer {
 
 /// Writes a WAV with the input's length, rate and channels. A long file goes in overlapping
 /// segments, so memory does not depend on its length. A file that is not audio is passed over.
-void enhance_file(trainer::Prediction& prediction, const Enhancer& enhancer);
+/// Returns AudioReader::flaw.
+std::string enhance_file(trainer::Prediction& prediction, const Enhancer& enhancer);
 
 }  // namespace speech

@@ -148,7 +148,7 @@ class MaskTrainer : public trainer::Trainer,
   }
 
   void predict(trainer::Prediction& prediction) override {
-    enhance_file(
+    const std::string flaw = enhance_file(
         prediction,
         {.rate = options_.acoustics.sr,
          .segment_seconds = options_.segment_seconds,
@@ -157,6 +157,9 @@ class MaskTrainer : public trainer::Trainer,
            return stft_.synthesize(apply_mask(noisy, mask_for(noisy)["output"]), samples.numel())[0]
                .cpu();
          }});
+    if (!flaw.empty()) {
+      context_.warn(c10::str(prediction.input().string(), ": ", flaw));
+    }
   }
 
   void save_state(trainer::State& state) const override {

@@ -107,8 +107,9 @@ struct Source {
   bool preload;
   std::vector<Clip>* clips;
 
-  void list(int64_t rate, std::vector<std::string>& missing) const {
-    const std::vector<std::string> entries = read_source(path);
+  void list(int64_t rate, std::vector<std::string>& missing,
+            const trainer::Context& context) const {
+    const std::vector<std::string> entries = read_source(path, context);
     TORCH_CHECK(offset < std::ssize(entries), key, ": ", path.string(), " has ", entries.size(),
                 " audio files", offset == 0 ? "" : c10::str(", and ", key, "_offset is ", offset));
     const int64_t left = std::ssize(entries) - offset;
@@ -152,19 +153,44 @@ class Mixtures : public SpeechSet {
     const std::vector<Source> all = sources();
     std::vector<std::string> missing;
     for (const Source& source : all) {
-      source.list(rate(), missing);
+      source.list(rate(), missing, context);
     }
     TORCH_CHECK(missing.empty(), "these files do not exist:", common::as_lines(missing),
                 "\na relative path starts beside its list, or at the working directory");
     for (const Source& source : all) {
       bad_clips_.open_all(*source.clips, source.preload, options.num_workers);
+      const int64_t listed = std::ssize(*source.clips);
       std::erase_if(*source.clips, [](const Clip& clip) { return clip.length() == 0; });
+      opened_.emplace_back(source.clips, Count{.what = c10::str("clips of ", source.key),
+                                               .skipped = listed - std::ssize(*source.clips),
+                                               .total = listed});
       TORCH_CHECK(!source.clips->empty(), source.key, ": no clip of ", source.path.string(),
                   " can be read");
     }
   }
 
   int64_t size() const override { return std::ssize(speech_); }
+
+  std::string fingerprint() const override {
+    common::Fingerprint result;
+    for (const auto& entry : opened_) {
+      const std::vector<Clip>& clips = *entry.first;
+      for (const Clip& clip : clips) {
+        clip.describe(result);
+      }
+      result.add_files(clips.size(), [&](std::size_t at) { return clips[at].path(); });
+    }
+    return result.text();
+  }
+
+  std::vector<Count> skipped_files() const override {
+    std::vector<Count> counts;
+    for (const auto& [clips, count] : opened_) {
+      counts.push_back(count);
+      counts.back().skipped += bad_clips_.count_reported(*clips);
+    }
+    return counts;
+  }
 
   Batch get(int64_t index, Random& random) const override {
     fs::path file;
@@ -173,16 +199,18 @@ class Mixtures : public SpeechSet {
       const int64_t length =
           options_.sub_sample_length ? samples_in(*options_.sub_sample_length) : clip.length();
       return clip
-          .read(random.integer_inclusive(0, std::max<int64_t>(0, clip.length() - length)), length)
+          .read(random.integer_inclusive(0, std::max<int64_t>(0, clip.length() - length)), length,
+                bad_clips_)
           .mean(0);
     });
     const Tensor noise = at_level(draw_noise(clean.numel(), random), options_.level);
     if (random.chance(options_.reverb_proportion)) {
-      clean = reverberate(
-          clean, read_from(responses_, any_of(responses_, random), [&](const Clip& clip) {
-            const Tensor channels = clip.read(0, std::min(clip.length(), clean.numel()));
-            return channels[random.integer_inclusive(0, channels.size(0) - 1)];
-          }));
+      clean = reverberate(clean,
+                          read_from(responses_, any_of(responses_, random), [&](const Clip& clip) {
+                            const Tensor channels =
+                                clip.read(0, std::min(clip.length(), clean.numel()), bad_clips_);
+                            return channels[random.integer_inclusive(0, channels.size(0) - 1)];
+                          }));
     }
     clean = at_level(clean, options_.level);
     const int64_t snr = random.integer_inclusive(options_.snr_range[0], options_.snr_range[1]);
@@ -197,9 +225,13 @@ class Mixtures : public SpeechSet {
     if (gain * peak(noisy) > 0.999) {
       gain = (0.99 - kLevelEpsilon) / peak(noisy);
     }
-    return make_sample(
+    Batch sample = make_sample(
         noisy * gain, clean * gain,
         {.name = file.parent_path().filename() / file.stem(), .folder = "", .position = index});
+    if (file != speech_.begin()[index].path()) {
+      sample.mark_skipped();
+    }
+    return sample;
   }
 
  private:
@@ -271,7 +303,7 @@ class Mixtures : public SpeechSet {
       if (const int64_t count = std::min(piece.end, crop + length) - from; count > 0) {
         noise.narrow(0, from - crop, count)
             .copy_(read_from(noises_, piece.index, [&](const Clip& clip) {
-              return clip.read((from - piece.begin) % clip.length(), count).mean(0);
+              return clip.read((from - piece.begin) % clip.length(), count, bad_clips_).mean(0);
             }));
       }
     }
@@ -283,6 +315,8 @@ class Mixtures : public SpeechSet {
   std::vector<Clip> speech_;
   std::vector<Clip> noises_;
   std::vector<Clip> responses_;
+  /// Each source that is used, with the clips that could not be opened.
+  std::vector<std::pair<const std::vector<Clip>*, Count>> opened_;
 };
 
 }  // namespace

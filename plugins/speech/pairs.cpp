@@ -1,6 +1,7 @@
 #include <torch/torch.h>
 
 #include <map>
+#include <set>
 
 #include "clip.h"
 #include "clip_list.h"
@@ -40,14 +41,18 @@ std::string stem_in(const fs::path& folder, const fs::path& file) {
 /// The clean files of a folder, by the names that their noisy versions can have.
 class CleanFiles {
  public:
-  explicit CleanFiles(const fs::path& folder) {
-    for (const fs::path& file : audio_files_in(folder)) {
+  CleanFiles(const fs::path& folder, const trainer::Context& context) {
+    for (const std::string& file : audio_files_in(folder, context)) {
       by_stem_.emplace(stem_in(folder, file), file);
+      unused_.insert(file);
     }
   }
 
+  /// Those that no call of `partner_of` has given.
+  std::vector<std::string> unused() const { return {unused_.begin(), unused_.end()}; }
+
   /// The one of the same name; else for "A_B_fileid_7", "A_clean_fileid_7" or "clean_fileid_7".
-  std::optional<fs::path> partner_of(const std::string& stem) const {
+  std::optional<std::string> partner_of(const std::string& stem) {
     std::vector candidates = {stem};
     const std::size_t name_start = stem.rfind('/') + 1;
     if (const std::size_t id = stem.rfind("fileid_"); id != std::string::npos && id >= name_start) {
@@ -59,6 +64,7 @@ class CleanFiles {
     }
     for (const std::string& candidate : candidates) {
       if (const auto found = by_stem_.find(candidate); found != by_stem_.end()) {
+        unused_.erase(found->second);
         return found->second;
       }
     }
@@ -66,7 +72,8 @@ class CleanFiles {
   }
 
  private:
-  std::map<std::string, fs::path> by_stem_;
+  std::map<std::string, std::string> by_stem_;
+  std::set<std::string> unused_;
 };
 
 class Pairs : public SpeechSet {
@@ -84,10 +91,10 @@ class Pairs : public SpeechSet {
         TORCH_CHECK(fs::is_directory(root / part), root.string(), " has no folder called ", part);
       }
       const std::string folder = name_folder(root);
-      const CleanFiles clean(root / "clean");
-      const std::vector<fs::path> files = audio_files_in(root / "noisy");
+      CleanFiles clean(root / "clean", context);
+      const std::vector<std::string> files = audio_files_in(root / "noisy", context);
       TORCH_CHECK(!files.empty(), (root / "noisy").string(), " has no audio files");
-      for (const fs::path& file : files) {
+      for (const std::string& file : files) {
         const std::string stem = stem_in(root / "noisy", file);
         if (const auto partner = clean.partner_of(stem)) {
           clips.insert(clips.end(), {Clip(file, rate()), Clip(*partner, rate())});
@@ -96,11 +103,16 @@ class Pairs : public SpeechSet {
           unpaired.push_back(file);
         }
       }
+      if (const auto unused = clean.unused(); !unused.empty() && unpaired.empty()) {
+        common::warn_once(context,
+                          "these files are the partner of no file in noisy/, and are left out:" +
+                              common::as_lines(unused));
+      }
     }
     TORCH_CHECK(unpaired.empty(),
                 "these files have no partner in clean/:", common::as_lines(unpaired),
                 "\na partner has the same name, or for ..._fileid_7.wav, is clean_fileid_7.wav");
-    keep_usable(clips, labels);
+    keep_usable(clips, labels, context);
   }
 
   int64_t size() const override { return std::ssize(pairs_); }
@@ -108,12 +120,31 @@ class Pairs : public SpeechSet {
     return pairs_.empty() ? "" : pairs_.front().label.folder;
   }
 
-  /// In training, the next pair stands in for a bad one. In validation that would score it twice,
-  /// so the sample is empty.
+  std::string fingerprint() const override {
+    common::Fingerprint result;
+    for (const Pair& pair : pairs_) {
+      pair.noisy.describe(result);
+      pair.clean.describe(result);
+    }
+    for (const Clip Pair::* side : {&Pair::noisy, &Pair::clean}) {
+      result.add_files(pairs_.size(), [&](std::size_t at) { return (pairs_[at].*side).path(); });
+    }
+    return result.text();
+  }
+
+  std::vector<Count> skipped_files() const override {
+    return {{.what = "pairs", .skipped = listed_ - size(), .total = listed_}};
+  }
+
+  /// In training, the next pair stands in for a bad one. Validation needs no stand-in.
   Batch get(int64_t index, trainer::Random& random) const override {
     for (int64_t tried = 0; tried < size(); ++tried) {
       Batch sample = read(pairs_.begin()[(index + tried) % size()], random);
-      if (!trains_ || sample["noisy"].numel() > 0) {
+      const bool is_bad = sample["noisy"].numel() == 0;
+      if (is_bad || tried > 0) {
+        sample.mark_skipped();
+      }
+      if (!trains_ || !is_bad) {
         return sample;
       }
     }
@@ -135,7 +166,8 @@ class Pairs : public SpeechSet {
     for (const Clip* clip : {&pair.noisy, &pair.clean}) {
       try {
         both.push_back(fit_length(
-            clip->read(start, std::min(length, whole), /*exactly=*/true).mean(0), length));
+            clip->read(start, std::min(length, whole), bad_clips_, /*exactly=*/true).mean(0),
+            length));
       } catch (const BadAudio& problem) {
         bad_clips_.report(*clip, problem);
         return make_sample(torch::zeros({0}), torch::zeros({0}), pair.label);
@@ -151,21 +183,33 @@ class Pairs : public SpeechSet {
     return uses == 1 ? name : c10::str(name, "-", uses);
   }
 
-  void keep_usable(std::vector<Clip>& clips, std::vector<Label>& labels) {
+  void keep_usable(std::vector<Clip>& clips, std::vector<Label>& labels,
+                   const trainer::Context& context) {
     constexpr int64_t kThreads = 4;
     bad_clips_.open_all(clips, /*preload=*/false, kThreads);
     std::map<std::string, int64_t> counts;
+    std::vector<std::string> uneven;
+    listed_ = std::ssize(labels);
     for (auto clip = clips.begin(); Label& label : labels) {
       const Clip& noisy = *clip++;
       const Clip& clean = *clip++;
       if (noisy.length() > 0 && clean.length() > 0) {
         label.position = counts[label.folder]++;
         pairs_.push_back({.noisy = noisy, .clean = clean, .label = label});
+        if (std::abs(noisy.length() - clean.length()) > rate() / 4) {
+          uneven.push_back(c10::str(noisy.path(), " has ", noisy.length(),
+                                    " samples, and its partner ", clean.length()));
+        }
       }
+    }
+    if (!uneven.empty()) {
+      common::warn_once(context,
+                        "these pairs are cut to their shorter clip:" + common::as_lines(uneven));
     }
   }
 
   bool trains_;
+  int64_t listed_ = 0;
   std::optional<double> crop_seconds_;
   BadClips bad_clips_;
   std::map<std::string, int64_t> folder_names_;

@@ -10,7 +10,10 @@ namespace speech {
 /// A dataset of noisy and clean speech. A batch has "noisy" and "clean", [B, T] and padded with
 /// zeros; each clip's "length", and its "position" in its folder; and the texts "name" and
 /// "folder".
-class SpeechSet : public trainer::Dataset, public trainer::Collates {
+class SpeechSet : public trainer::Dataset,
+                  public trainer::Collates,
+                  public trainer::HasFingerprint,
+                  public trainer::SkipsFiles {
  public:
   explicit SpeechSet(int64_t rate) : rate_(rate) {}
 

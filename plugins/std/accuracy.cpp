@@ -17,7 +17,7 @@ struct AccuracyOptions : ComparedClasses {
   }
 };
 
-class Accuracy : public trainer::Metric {
+class Accuracy : public trainer::Metric, public trainer::Stateless {
  public:
   explicit Accuracy(AccuracyOptions options) : options_(std::move(options)) {}
 

@@ -23,7 +23,7 @@ struct EmaOptions {
 
 /// Averages the parameters as PyTorch's AveragedModel does: from the first step's result on, and
 /// with the live model's buffers.
-class Ema : public trainer::Callback, public trainer::Stateful {
+class Ema : public trainer::Callback, public trainer::Stateful, public trainer::SwapsWeights {
  public:
   Ema(const EmaOptions& options, const trainer::Context& context)
       : options_(options), context_(context), weights_(context.weights()) {
@@ -41,12 +41,14 @@ class Ema : public trainer::Callback, public trainer::Stateful {
       events.on(Event::kEnd, [this] {
         if (!averages_.empty() && context_.has_validation()) {
           context_.info(
-              "the scores are those of the average, which is in a checkpoint's state folder; "
-              "model.safetensors has the latest weights");
+              "the scores are those of the average, which -P and --export take from "
+              "checkpoints/best; model.safetensors has the weights that were being trained");
         }
       });
     }
   }
+
+  bool swaps_weights() const override { return options_.validate; }
 
   /// A tied parameter is saved under each of its names, so that the file can serve as weights.
   void save_state(trainer::State& state) const override {

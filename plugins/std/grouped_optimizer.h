@@ -144,6 +144,11 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
     std::vector<Slot> slots = {};
   };
 
+  /// As in PyTorch, a complex number is trained as a pair of reals.
+  static at::Tensor as_reals(const at::Tensor& tensor) {
+    return tensor.is_complex() ? at::view_as_real(tensor.resolve_conj()) : tensor;
+  }
+
   void step_groups(double rate_factor, const MaybeTensor& divisor, const MaybeTensor& skip) {
     for (Group& group : groups_) {
       // A fused kernel on a GPU takes tensors of one type only.
@@ -155,11 +160,11 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
         // The kernels walk through memory in order, and would write outside such a parameter.
         TORCH_CHECK(slot.parameter.is_non_overlapping_and_dense(), "the parameter ", slot.name,
                     " is a strided view of another tensor; register a clone of it");
-        Work& work = by_type[slot.parameter.scalar_type()];
-        work.parameters.push_back(slot.parameter);
-        work.gradients.push_back(slot.parameter.grad());
+        Work& work = by_type[c10::toRealValueType(slot.parameter.scalar_type())];
+        work.parameters.push_back(as_reals(slot.parameter));
+        work.gradients.push_back(as_reals(slot.parameter.grad()));
         for (const std::string& kind : kinds_) {
-          work.state[kind].push_back(slot.state_of(kind));
+          work.state[kind].push_back(as_reals(slot.state_of(kind)));
         }
       }
       for (auto& [type, work] : by_type) {

@@ -103,8 +103,11 @@ class Distance : public trainer::Loss {
     const torch::Tensor estimate = in_full_precision(output[names_.output]);
     const torch::Tensor& target = batch[names_.target];
     // Broadcasting [N, 1] against [N] would give a loss that looks right and is not.
-    TORCH_CHECK(estimate.sizes() == target.sizes(), "the output has the shape ", estimate.sizes(),
-                " and the target ", target.sizes(), "; they must be the same");
+    if (estimate.sizes() != target.sizes()) {
+      throw trainer::SetupError(c10::str("the output has the shape ", estimate.sizes(),
+                                         " and the target ", target.sizes(),
+                                         "; they must be the same"));
+    }
     return {.mean = mean_distance(estimate, target.to(estimate.scalar_type())),
             .weight = torch::scalar_tensor(estimate.numel(), estimate.options())};
   }

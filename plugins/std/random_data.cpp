@@ -24,7 +24,9 @@ struct RandomDataOptions {
 
 /// Noise that leans toward a fixed pattern for its class, so that a falling loss shows that all
 /// works.
-class RandomData : public trainer::Dataset, public trainer::ServesBatches {
+class RandomData : public trainer::Dataset,
+                   public trainer::ServesBatches,
+                   public trainer::HasClasses {
  public:
   explicit RandomData(RandomDataOptions options)
       : options_(std::move(options)),
@@ -33,6 +35,8 @@ class RandomData : public trainer::Dataset, public trainer::ServesBatches {
                                Random{0}.generator())) {}
 
   int64_t size() const override { return options_.size; }
+  int64_t num_classes() const override { return options_.num_classes; }
+  std::vector<std::string> class_names() const override { return {}; }
 
   Batch get(int64_t index, Random& random) const override {
     const Batch one = get_batch({&index, 1}, {&random, 1});

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "components.h"
+#include "text_file.h"
 #include "token_file.h"
 #include "tokenizer.h"
 
@@ -55,7 +56,7 @@ void write_file(const fs::path& file, std::string_view bytes) {
               "cannot write the result: ", c10::utils::str_error(errno));
 }
 
-class LanguageModel : public trainer::Trainer, public trainer::Predicts {
+class LanguageModel : public trainer::Trainer, public trainer::Predicts, public trainer::Stateless {
  public:
   LanguageModel(const LanguageModelOptions& options, const trainer::Context& context)
       : options_(options),
@@ -90,20 +91,26 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts {
       const Tensor given = map_tokens(prediction.input());
       const Tensor prompt = given.to(torch::kInt);
       const auto* first = prompt.const_data_ptr<int>();
-      const int64_t choices = given.element_size() == 2 ? UINT16_MAX + 1 : INT_MAX;
+      const bool is_narrow = given.element_size() <= 2;
+      const int64_t choices = is_narrow ? UINT16_MAX + 1 : INT_MAX;
       const Tensor tokens =
           torch::tensor(extend({first, first + prompt.numel()}, choices, std::nullopt))
-              .to(given.dtype());
-      write_file(prediction.output(prediction.input().extension().string()),
+              .to(is_narrow ? torch::kUInt16 : torch::kUInt32);
+      write_file(prediction.output(is_narrow ? ".bin" : ".u32"),
                  {static_cast<const char*>(tokens.const_data_ptr()), tokens.nbytes()});
       return;
     }
     if (limits_ != nullptr) {
       require_vocabulary(tokenizer_.size(), *limits_, context_);
     }
-    write_file(prediction.output(".txt"),
-               tokenizer_.decode(extend(tokenizer_.encode(read_prompt(prediction.input())),
-                                        tokenizer_.size(), tokenizer_.end())));
+    const std::string prompt = read_prompt(prediction.input());
+    if (!is_utf8(prompt)) {
+      context_.warn(prediction.input().string() +
+                    " has bytes that are not UTF-8; save it as UTF-8");
+    }
+    write_file(
+        prediction.output(".txt"),
+        tokenizer_.decode(extend(tokenizer_.encode(prompt), tokenizer_.size(), tokenizer_.end())));
   }
 
  private:
@@ -111,7 +118,8 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts {
   std::vector<int> extend(std::vector<int> tokens, int64_t choices, std::optional<int> end) const {
     TORCH_CHECK(!tokens.empty(), "the prompt is empty");
     const int64_t window = limits_ == nullptr ? INT64_MAX : limits_->context();
-    TORCH_CHECK(limits_ == nullptr || std::ranges::max(tokens) < limits_->vocab_size(),
+    TORCH_CHECK(std::ranges::min(tokens) >= 0 &&
+                    (limits_ == nullptr || std::ranges::max(tokens) < limits_->vocab_size()),
                 "the prompt has a token past the model's vocab_size");
     int64_t first = std::max<int64_t>(0, std::ssize(tokens) - window);
     Tensor past;

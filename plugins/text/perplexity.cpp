@@ -5,7 +5,7 @@
 namespace text {
 namespace {
 
-class Perplexity : public trainer::Metric {
+class Perplexity : public trainer::Metric, public trainer::Stateless {
  public:
   void update(const trainer::Batch& output, const trainer::Batch& batch,
               trainer::Sums& sums) override {

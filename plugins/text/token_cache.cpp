@@ -9,6 +9,8 @@
 #include <functional>
 #include <random>
 
+#include "text_file.h"
+
 namespace text {
 namespace {
 
@@ -40,10 +42,7 @@ void read_in_pieces(const fs::path& file, const std::function<void(std::string_v
     }
     std::size_t end = stream.eof() ? text.size() : text.rfind('\n') + 1;
     if (end == 0 && !stream.eof()) {
-      for (end = text.size() - 1;
-           end > text.size() - 4 && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80U;) {
-        --end;
-      }
+      end = whole_characters(text);
     }
     use(std::string_view(text).substr(0, end));
     text.erase(0, end);
@@ -80,7 +79,25 @@ fs::path cached_tokens(const std::vector<fs::path>& texts, const Tokenizer& toke
                                : append<uint16_t>(out.get(), tokens));
   };
   for (const fs::path& file : texts) {
-    read_in_pieces(file, [&](std::string_view piece) { write(tokenizer.encode(piece)); });
+    int64_t count = 0;
+    int64_t unknown = 0;
+    bool is_whole_utf8 = true;
+    read_in_pieces(file, [&](std::string_view piece) {
+      const std::vector<int> tokens = tokenizer.encode(piece);
+      write(tokens);
+      count += std::ssize(tokens);
+      if (const auto token = tokenizer.unknown()) {
+        unknown += std::ranges::count(tokens, *token);
+        is_whole_utf8 = is_whole_utf8 && is_utf8(piece);
+      }
+    });
+    if (!is_whole_utf8 || unknown > count / 100) {
+      context.warn(
+          c10::str(file.string(), ": ", unknown, " of its ", count, " tokens are the unknown one; ",
+                   is_whole_utf8
+                       ? "the tokenizer seems to be made for other text"
+                       : "it has bytes that are not UTF-8, which the tokenizer drops or replaces"));
+    }
     if (const auto end = tokenizer.end()) {
       write({*end});
     }

@@ -2,13 +2,15 @@
 
 #include <c10/util/Exception.h>
 
+#include "../common/file_type.h"
+
 namespace text {
 
 Tokenizer::Tokenizer(const TokenizerOptions& options) {
   if (options.model) {
     pieces_ = std::make_unique<sentencepiece::SentencePieceProcessor>();
     TORCH_CHECK(pieces_->Load(options.model->string()).ok(), options.model->string(),
-                " is not a SentencePiece model");
+                " is not a SentencePiece model", common::real_type_of(*options.model));
   }
 }
 
@@ -30,16 +32,6 @@ std::vector<int> Tokenizer::encode(std::string_view text) const {
 
 std::string Tokenizer::decode(const std::vector<int>& tokens) const {
   return pieces_ ? pieces_->DecodeIds(tokens) : std::string(tokens.begin(), tokens.end());
-}
-
-void check_text(std::string& start, const fs::path& file) {
-  TORCH_CHECK(!start.starts_with("\xFF\xFE") && !start.starts_with("\xFE\xFF"), file.string(),
-              " is in UTF-16; save it as UTF-8");
-  TORCH_CHECK(start.substr(0, 4096).find('\0') == std::string::npos, file.string(),
-              " is not text; unpack it, or if it holds uint16 tokens, end its name in .bin");
-  if (start.starts_with("\xEF\xBB\xBF")) {
-    start.erase(0, 3);
-  }
 }
 
 }  // namespace text

@@ -31,6 +31,10 @@ class Tokenizer {
   int64_t size() const { return pieces_ ? pieces_->GetPieceSize() : 256; }
   /// The token that ends a document, if there is one.
   std::optional<int> end() const;
+  /// The token for text that the tokenizer has no pieces for, if there is one.
+  std::optional<int> unknown() const {
+    return pieces_ ? std::optional(pieces_->unk_id()) : std::nullopt;
+  }
   /// Differs between tokenizers that would give different tokens.
   std::string identity() const { return pieces_ ? pieces_->serialized_model_proto() : "bytes"; }
 
@@ -40,8 +44,5 @@ class Tokenizer {
  private:
   std::unique_ptr<sentencepiece::SentencePieceProcessor> pieces_;
 };
-
-/// Takes a byte-order mark off the start of a file's text. Throws if the text is not UTF-8's kind.
-void check_text(std::string& start, const fs::path& file);
 
 }  // namespace text

@@ -3,7 +3,9 @@
 #include <atomic>
 
 #include "../common/files.h"
+#include "../common/fingerprint.h"
 #include "components.h"
+#include "text_file.h"
 #include "token_cache.h"
 #include "token_file.h"
 
@@ -19,7 +21,8 @@ struct TokensOptions {
   static void describe(trainer::Args<TokensOptions>& args) {
     using O = TokensOptions;
     args.field("files", &O::files,
-               "Text files, .bin files of uint16 tokens, or folders of them. For the demo's, run "
+               "Text files, files of tokens (.npy, or .bin of uint16), or folders of them. For the "
+               "demo's, run "
                "tools/get-data text-demo, or trainer --get-data text-demo")
         .required()
         .existing();
@@ -30,58 +33,94 @@ struct TokensOptions {
 };
 
 struct TokenFiles {
-  /// The ready-made files, and then the cache of all the text.
-  std::vector<fs::path> paths;
-  /// 0 if there is no text.
-  int64_t tokenizer_size = 0;
+  std::vector<fs::path> ready_made;
+  std::vector<fs::path> texts;
 };
 
-TokenFiles token_files(const TokensOptions& options, const trainer::Context& context) {
+/// With a `context`, it warns of what the user may not have meant.
+TokenFiles list_files(const TokensOptions& options, const trainer::Context* context) {
   TokenFiles files;
-  std::vector<fs::path> texts;
+  common::Listing listing([](std::string_view /*file*/) { return true; });
+  std::vector<std::string> doubts;
   for (const fs::path& path : options.files) {
-    for (const fs::path& file :
-         fs::is_directory(path) ? common::files_below(path) : std::vector{path}) {
-      (holds_tokens(file) ? files.paths : texts).push_back(file);
+    const std::size_t ready_before = files.ready_made.size();
+    const std::size_t texts_before = files.texts.size();
+    for (const fs::path file : fs::is_directory(path) ? listing.data_in(common::FolderWalk(path))
+                                                      : std::vector{path.string()}) {
+      (holds_tokens(file) ? files.ready_made : files.texts).push_back(file);
+    }
+    const bool is_mixed = files.ready_made.size() > ready_before;
+    for (const fs::path& file : std::span(files.texts).subspan(texts_before)) {
+      const std::string doubt = context == nullptr ? "" : doubt_about_text(file);
+      if (is_mixed || !doubt.empty()) {
+        doubts.push_back(
+            c10::str(file.string(), ": ",
+                     is_mixed ? "it lies among files of tokens, and is trained on too" : doubt));
+      }
     }
   }
-  if (!texts.empty()) {
-    const Tokenizer tokenizer(options.tokenizer);
-    files.paths.push_back(cached_tokens(texts, tokenizer, options.cache_dir, context));
-    files.tokenizer_size = tokenizer.size();
+  if (context != nullptr) {
+    listing.report(*context, "only visible files are read");
+    if (!doubts.empty()) {
+      context->warn("these files are read as plain text:" + common::as_lines(doubts));
+    }
   }
   return files;
 }
 
+/// The tokens of a file, or evenly spaced pieces of them that add up to about `budget`.
+std::vector<at::Tensor> pieces_of(const at::Tensor& tokens, int64_t budget) {
+  constexpr int64_t kPiece = 16384;
+  const int64_t step = std::max(kPiece, tokens.numel() / std::max<int64_t>(1, budget / kPiece));
+  std::vector<at::Tensor> pieces;
+  for (int64_t first = 0; first < tokens.numel(); first += step) {
+    pieces.push_back(tokens.slice(0, first, first + kPiece));
+  }
+  return pieces;
+}
+
 /// Windows that follow each other, so each token but a file's first is a "target" once an epoch.
 /// A file's last window is padded with targets that count for nothing.
-class Tokens : public trainer::Dataset, public FitsModel {
+class Tokens : public trainer::Dataset, public trainer::HasFingerprint, public FitsModel {
  public:
   static void prepare(const TokensOptions& options, const trainer::Context& context) {
-    token_files(options, context);
+    if (const TokenFiles files = list_files(options, &context); !files.texts.empty()) {
+      cached_tokens(files.texts, Tokenizer(options.tokenizer), options.cache_dir, context);
+    }
   }
 
   Tokens(const TokensOptions& options, const trainer::Context& context)
       : context_(options.context) {
-    const TokenFiles files = token_files(options, context);
-    tokenizer_size_ = files.tokenizer_size;
-    for (const fs::path& file : files.paths) {
-      if (const at::Tensor tokens = map_tokens(file); tokens.numel() > 1) {
-        parts_.push_back({.file = file, .tokens = tokens, .first_window = size_});
-        size_ += (tokens.numel() + context_ - 2) / context_;
-      }
+    const TokenFiles files = list_files(options, nullptr);
+    for (const fs::path& file : files.ready_made) {
+      add_part(file, map_tokens(file), context);
+    }
+    if (!files.texts.empty()) {
+      const Tokenizer tokenizer(options.tokenizer);
+      const fs::path cache = cached_tokens(files.texts, tokenizer, options.cache_dir, context);
+      add_part(cache, map_cached_tokens(cache), context);
+      tokenizer_size_ = tokenizer.size();
     }
   }
 
   int64_t size() const override { return size_; }
 
+  std::string fingerprint() const override {
+    common::Fingerprint result;
+    for (const Part& part : parts_) {
+      result.add(std::to_string(part.tokens.numel()));
+      for (const at::Tensor& piece : pieces_of(part.tokens, kTokensLookedAt / std::ssize(parts_))) {
+        result.add(piece.const_data_ptr(), piece.nbytes());
+      }
+    }
+    return result.text();
+  }
+
   trainer::Batch get(int64_t index, trainer::Random& /*random*/) const override {
     const Part& part = *std::prev(std::ranges::upper_bound(parts_, index, {}, &Part::first_window));
     const int64_t start = (index - part.first_window) * context_;
     const at::Tensor window = part.tokens.slice(0, start, start + context_ + 1).to(torch::kLong);
-    const auto highest = window.max().item<int64_t>();
-    TORCH_CHECK(highest < vocab_size_, part.file.string(), " has the token ", highest,
-                ", and the model's vocab_size is ", vocab_size_.load());
+    check_range(part, window);
     const int64_t missing = context_ + 1 - window.numel();
     return {{"input", torch::constant_pad_nd(window.slice(0, 0, -1), {0, missing})},
             {"target", torch::constant_pad_nd(window.slice(0, 1), {0, missing}, kIgnored)}};
@@ -94,6 +133,11 @@ class Tokens : public trainer::Dataset, public FitsModel {
       require_vocabulary(tokenizer_size_, model, context);
     }
     vocab_size_ = model.vocab_size();
+    for (const Part& part : parts_) {
+      for (const at::Tensor& piece : pieces_of(part.tokens, kTokensLookedAt / std::ssize(parts_))) {
+        check_range(part, piece.to(torch::kLong));
+      }
+    }
   }
 
  private:
@@ -102,6 +146,27 @@ class Tokens : public trainer::Dataset, public FitsModel {
     at::Tensor tokens;
     int64_t first_window;
   };
+
+  /// Before the first step. Reading all of a large corpus would take minutes.
+  static constexpr int64_t kTokensLookedAt = int64_t{1} << 23U;
+
+  void add_part(const fs::path& file, const at::Tensor& tokens, const trainer::Context& context) {
+    if (tokens.numel() > 1) {
+      parts_.push_back({.file = file, .tokens = tokens, .first_window = size_});
+      size_ += (tokens.numel() + context_ - 2) / context_;
+    } else {
+      common::warn_once(context, file.string() + " has fewer than two tokens, and gives no sample");
+    }
+  }
+
+  void check_range(const Part& part, const at::Tensor& tokens) const {
+    const auto* first = tokens.const_data_ptr<int64_t>();
+    const auto [lowest, highest] = std::ranges::minmax(std::span(first, first + tokens.numel()));
+    TORCH_CHECK(lowest >= 0 && highest < vocab_size_, part.file.string(), " has the token ",
+                lowest < 0 ? lowest : highest, ", and the model's vocab_size is ",
+                vocab_size_.load(),
+                "\nthe file is for another tokenizer, or its tokens are of another type");
+  }
 
   int64_t context_;
   int64_t size_ = 0;

@@ -1,11 +1,19 @@
-find_path(TURBOJPEG_INCLUDE_DIR turbojpeg.h REQUIRED)
-find_library(TURBOJPEG_LIBRARY turbojpeg REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(TIFF 4.5 REQUIRED)
+# These do not install a CMake package in every distribution.
+find_path(LEPTONICA_INCLUDE_DIR leptonica/allheaders.h REQUIRED)
+find_library(LEPTONICA_LIBRARY NAMES leptonica lept REQUIRED)
+find_path(WEBP_INCLUDE_DIR webp/demux.h REQUIRED)
+find_library(WEBP_LIBRARY webp REQUIRED)
+find_library(WEBP_DEMUX_LIBRARY webpdemux REQUIRED)
 
 trainer_add_plugin(vision
-  cifar.cpp cnn.cpp dcgan.cpp exif.cpp gan_trainer.cpp idx_dataset.cpp idx_file.cpp image_file.cpp
-  image_folder.cpp image_grid.cpp mlp.cpp plugin.cpp resnet.cpp sample_predictions.cpp transform.cpp
-  pose/drawn_hands.cpp pose/hourglass.cpp pose/joints.cpp pose/keypoints.cpp pose/warp.cpp)
-target_include_directories(vision_plugin SYSTEM PRIVATE "${TURBOJPEG_INCLUDE_DIR}")
+  cifar.cpp class_folders.cpp cnn.cpp dcgan.cpp exif.cpp gan_trainer.cpp idx_dataset.cpp idx_file.cpp
+  image_file.cpp image_folder.cpp image_grid.cpp mlp.cpp plugin.cpp resnet.cpp sample_predictions.cpp transform.cpp
+  decoders/bmp.cpp decoders/jpeg.cpp decoders/png.cpp decoders/tiff.cpp decoders/webp.cpp
+  pose/coco.cpp pose/drawn_hands.cpp pose/hourglass.cpp pose/joints.cpp pose/keypoints.cpp pose/warp.cpp)
+target_include_directories(vision_plugin SYSTEM PRIVATE "${LEPTONICA_INCLUDE_DIR}" "${WEBP_INCLUDE_DIR}")
 target_link_libraries(vision_plugin PRIVATE
-  nlohmann_json::nlohmann_json PNG::PNG "${TURBOJPEG_LIBRARY}" ZLIB::ZLIB)
+  Crc32c::crc32c JPEG::JPEG nlohmann_json::nlohmann_json PNG::PNG TIFF::TIFF ZLIB::ZLIB
+  "${LEPTONICA_LIBRARY}" "${WEBP_LIBRARY}" "${WEBP_DEMUX_LIBRARY}")
 compile_in_batches(vision_plugin 20)

@@ -2,9 +2,7 @@
 
 #include <trainer/context.h>
 
-#include <mutex>
-#include <set>
-
+#include "../common/warnings.h"
 #include "image_file.h"
 
 namespace vision {
@@ -15,7 +13,7 @@ class BadImages {
   /// It stops at the first.
   BadImages() = default;
   BadImages(const std::string& policy, const trainer::Context& context)
-      : warns_(policy == "skip" ? std::optional(context) : std::nullopt) {}
+      : skips_(policy == "skip"), warnings_(context) {}
 
   template <class Options>
   static void describe(trainer::Args<Options>& args) {
@@ -26,19 +24,22 @@ class BadImages {
 
   /// Throws, or warns once. Any thread may call it.
   void report(const BadImage& problem) const {
-    if (!warns_) {
+    if (!skips_) {
       throw problem;
     }
-    const std::scoped_lock lock(mutex_);
-    if (reported_.insert(problem.what()).second) {
-      warns_.value().warn(std::string(problem.what()) + "; it is skipped");
+    warn(std::string(problem.what()) + "; it is skipped");
+  }
+
+  /// Warns once of an image that is used all the same.
+  void warn(const std::string& message) const {
+    if (warnings_) {
+      warnings_->warn(message);
     }
   }
 
  private:
-  std::optional<trainer::Context> warns_;
-  mutable std::mutex mutex_;
-  mutable std::set<std::string> reported_;
+  bool skips_ = false;
+  std::optional<common::FileWarnings> warnings_;
 };
 
 }  // namespace vision

@@ -3,6 +3,7 @@
 
 #include <fstream>
 
+#include "../common/fingerprint.h"
 #include "components.h"
 #include "transform.h"
 
@@ -37,11 +38,13 @@ torch::Tensor read_records(const fs::path& file) {
                   bytes.view({-1, kRecordBytes}).select(1, 0).max().item<int>() < 10,
               file.string(),
               " is not a whole file of CIFAR-10's binary version, whose records have ",
-              kRecordBytes, " bytes");
+              kRecordBytes, " bytes", common::real_type_of(file));
   return bytes.view({-1, kRecordBytes});
 }
 
-class Cifar10 : public trainer::Dataset {
+class Cifar10 : public trainer::Dataset,
+                public trainer::HasClasses,
+                public trainer::HasFingerprint {
  public:
   explicit Cifar10(CifarOptions options) : options_(std::move(options)) {
     options_.check();
@@ -51,6 +54,11 @@ class Cifar10 : public trainer::Dataset {
   }
 
   int64_t size() const override { return records_.size(0); }
+  int64_t num_classes() const override { return records_.select(1, 0).max().item<int64_t>() + 1; }
+  std::vector<std::string> class_names() const override { return {}; }
+  std::string fingerprint() const override {
+    return common::Fingerprint().add(records_.const_data_ptr(), records_.nbytes()).text();
+  }
 
   trainer::Batch get(int64_t index, trainer::Random& random) const override {
     const torch::Tensor record = records_[index];

@@ -70,8 +70,10 @@ class Cnn : public trainer::Model {
 
   trainer::Batch forward(const trainer::Batch& batch) override {
     const torch::Tensor& input = batch["input"];
-    TORCH_CHECK(input.sizes().slice(1) == c10::IntArrayRef(input_shape_), "input_shape is ",
-                c10::IntArrayRef(input_shape_), ", and each input is ", input.sizes().slice(1));
+    if (input.sizes().slice(1) != c10::IntArrayRef(input_shape_)) {
+      throw trainer::SetupError(c10::str("input_shape is ", c10::IntArrayRef(input_shape_),
+                                         ", and each input is ", input.sizes().slice(1)));
+    }
     return {{"output", classifier_->forward(features_->forward(input).flatten(1))}};
   }
 

@@ -4,13 +4,6 @@
 
 namespace vision {
 
-/// A dataset that knows how many classes it has, for a model to check.
-class HasClasses {
- public:
-  virtual ~HasClasses() = default;
-  virtual int64_t classes() const = 0;
-};
-
 void add_cifar(trainer::Registry& registry);
 void add_cnn(trainer::Registry& registry);
 void add_dcgan(trainer::Registry& registry);

@@ -81,8 +81,10 @@ class Generator : public trainer::Model {
 
   Batch forward(const Batch& batch) override {
     const torch::Tensor& noise = batch["input"];
-    TORCH_CHECK(noise.size(-1) == latent_, "latent is ", latent_, ", and the trainer's is ",
-                noise.size(-1));
+    if (noise.size(-1) != latent_) {
+      throw trainer::SetupError(
+          c10::str("latent is ", latent_, ", and the trainer's is ", noise.size(-1)));
+    }
     return {{"output", layers_->forward(noise.reshape({-1, latent_, 1, 1})).tanh()}};
   }
 
@@ -113,8 +115,10 @@ class Discriminator : public trainer::Model {
 
   Batch forward(const Batch& batch) override {
     const torch::Tensor& images = batch["input"];
-    TORCH_CHECK(images.sizes().slice(1) == c10::IntArrayRef(shape_), "channels and size make ",
-                c10::IntArrayRef(shape_), ", and each image is ", images.sizes().slice(1));
+    if (images.sizes().slice(1) != c10::IntArrayRef(shape_)) {
+      throw trainer::SetupError(c10::str("channels and size make ", c10::IntArrayRef(shape_),
+                                         ", and each image is ", images.sizes().slice(1)));
+    }
     return {{"output", layers_->forward(images).flatten()}};
   }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "../common/fingerprint.h"
 #include "components.h"
 #include "idx_file.h"
 
@@ -46,7 +47,10 @@ struct IdxOptions {
 };
 
 /// Gives "input", [C, H, W] in float, and "target" if there are labels.
-class IdxDataset : public trainer::Dataset, public trainer::ServesBatches {
+class IdxDataset : public trainer::Dataset,
+                   public trainer::ServesBatches,
+                   public trainer::HasClasses,
+                   public trainer::HasFingerprint {
  public:
   explicit IdxDataset(IdxOptions options)
       : options_(std::move(options)), images_(read_idx(options_.images)) {
@@ -82,6 +86,21 @@ class IdxDataset : public trainer::Dataset, public trainer::ServesBatches {
 
   int64_t size() const override {
     return std::min(images_.shape[0], options_.limit.value_or(images_.shape[0]));
+  }
+
+  int64_t num_classes() const override {
+    return options_.labels
+               ? 1 + *std::max_element(labels_.values.begin(), labels_.values.begin() + size())
+               : 0;
+  }
+  std::vector<std::string> class_names() const override { return {}; }
+
+  std::string fingerprint() const override {
+    const auto count = static_cast<std::size_t>(size());
+    return common::Fingerprint()
+        .add(images_.values.data(), count * static_cast<std::size_t>(channels_ * height_ * width_))
+        .add(labels_.values.data(), options_.labels ? count : 0)
+        .text();
   }
 
   Batch get(int64_t index, Random& random) const override {

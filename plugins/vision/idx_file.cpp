@@ -10,6 +10,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "../common/file_type.h"
+
 namespace vision {
 namespace {
 
@@ -68,7 +70,9 @@ IdxFile read_idx(const std::filesystem::path& path) {
   Reader reader(path);
   Word word{};
   if (!read_magic(reader, word)) {
-    reader.refuse("is not an IDX file");
+    const std::string type = common::real_type_of(path);
+    // gzip is no obstacle here.
+    reader.refuse("is not an IDX file" + (type.find("gzip") == std::string::npos ? type : ""));
   }
   if (word[2] != kUnsignedByte || word[3] > kMaxIdxDimensions) {
     reader.refuse("is not an IDX file of unsigned bytes in at most 4 dimensions");

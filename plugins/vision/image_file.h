@@ -22,12 +22,17 @@ struct Image {
   at::Tensor pixels;
   /// The value of white: 255 or 65535.
   double white = 255;
+  /// EXIF's orientation, from 1 to 8, which `pixels` has had applied.
+  int orientation = 1;
+
+  /// The image with its pixels as they are in the file.
+  Image as_stored() const;
 };
 
-/// JPEG or PNG, by its content. Throws BadImage.
+/// JPEG, PNG, BMP, WebP or TIFF, by its content. Throws BadImage.
 Image read_image(const fs::path& file);
 
-bool has_image_extension(const fs::path& file);
+bool has_image_extension(std::string_view file);
 
 /// From [1 or 3, H, W] in floats. Grey is ITU-R 601's luma.
 at::Tensor with_channels(const at::Tensor& image, int64_t channels);

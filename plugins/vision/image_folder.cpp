@@ -1,9 +1,9 @@
 #include <torch/torch.h>
 
 #include "../common/files.h"
-#include "bad_images.h"
+#include "../common/fingerprint.h"
+#include "class_folders.h"
 #include "components.h"
-#include "transform.h"
 
 namespace vision {
 namespace {
@@ -13,47 +13,6 @@ using trainer::Random;
 
 /// A target that counts for nothing, as in std.cross_entropy and std.Accuracy.
 constexpr int64_t kIgnored = -100;
-
-struct ImageFolderOptions : Transform {
-  fs::path root;
-  std::vector<std::string> classes;
-  std::string on_bad_image = "skip";
-
-  static void describe(trainer::Args<ImageFolderOptions>& args) {
-    using O = ImageFolderOptions;
-    args.field("root", &O::root,
-               "The folder that holds a subfolder of images for each class, or images without "
-               "classes.")
-        .required()
-        .existing();
-    args.field("classes", &O::classes,
-               "The names of the class folders, in the order of their numbers. By default it is "
-               "all, sorted.");
-    BadImages::describe(args);
-    Transform::describe(args);
-  }
-};
-
-std::vector<std::string> folders_in(const fs::path& root) {
-  std::vector<std::string> names;
-  for (const auto& entry : fs::directory_iterator(root)) {
-    if (entry.is_directory() && !common::is_hidden(entry)) {
-      names.push_back(entry.path().filename());
-    }
-  }
-  std::ranges::sort(names);
-  return names;
-}
-
-/// A folder that only one set has would shift the numbers of all classes after it.
-void require_same_classes(const std::vector<std::string>& own,
-                          const std::vector<std::string>& training) {
-  const auto [here, there] = std::ranges::mismatch(own, training);
-  TORCH_CHECK(own == training, "its class ", here - own.begin(), " is ",
-              here == own.end() ? "absent" : *here, ", and the training set's is ",
-              there == training.end() ? "absent" : *there,
-              "\nlist the training set's classes in args.classes");
-}
 
 class OneImage : public trainer::Dataset {
  public:
@@ -66,45 +25,41 @@ class OneImage : public trainer::Dataset {
 };
 
 /// Gives "input", and "target" if there are classes.
-class ImageFolder : public trainer::Dataset, public HasClasses {
+class ImageFolder : public trainer::Dataset,
+                    public trainer::HasClasses,
+                    public trainer::HasFingerprint {
  public:
   ImageFolder(ImageFolderOptions options, const trainer::Context& context)
       : options_(std::move(options)), bad_images_(options_.on_bad_image, context) {
     options_.check();
-    std::vector<std::string>& classes = options_.classes;
-    if (classes.empty()) {
-      classes = folders_in(options_.root);
-    }
-    std::vector<std::string> numbered;
-    std::map<std::string, int64_t> others;
-    for (const std::string& name : classes.empty() ? std::vector<std::string>{""} : classes) {
-      const fs::path folder = options_.root / name;
-      for (const fs::path& file :
-           fs::is_directory(folder) ? common::files_below(folder) : std::vector<fs::path>{}) {
-        if (has_image_extension(file)) {
-          files_.emplace_back(file, std::ssize(numbered));
-        } else {
-          ++others[common::lower_extension(file)];
-        }
+    ImageList found = list_images(options_, context);
+    options_.classes = std::move(found.classes);
+    files_ = std::move(found.files);
+    if (context.class_names().empty() && !options_.classes.empty()) {
+      std::vector<std::string> numbered;
+      for (const std::string& name : options_.classes) {
+        numbered.push_back(c10::str(numbered.size(), " ", name));
       }
-      numbered.push_back(c10::str(numbered.size(), " ", name));
-    }
-    for (const auto& [extension, count] : context.rank() == 0 ? others : decltype(others){}) {
-      context.warn(c10::str("only JPEG and PNG are read; files that end in \"", extension,
-                            "\" and are passed over: ", count));
-    }
-    if (const auto* training = dynamic_cast<const ImageFolder*>(context.train_dataset())) {
-      require_same_classes(classes, training->options_.classes);
-    } else if (!classes.empty()) {
       context.info("the classes are:" + common::as_lines(numbered));
     }
   }
 
-  int64_t classes() const override { return std::ssize(options_.classes); }
+  int64_t num_classes() const override {
+    return options_.classes.empty() || files_.empty() ? 0 : files_.back().second + 1;
+  }
+  std::vector<std::string> class_names() const override { return options_.classes; }
+
+  std::string fingerprint() const override {
+    common::Fingerprint result;
+    for (const auto& [file, number] : files_) {
+      result.add(std::string_view(file).substr(file.rfind('/'))).add(&number, sizeof number);
+    }
+    return result.add_files(files_.size(), [&](std::size_t at) { return files_[at].first; }).text();
+  }
 
   static std::unique_ptr<Dataset> open(const ImageFolderOptions& options, const fs::path& file) {
     Random unused{0};
-    return has_image_extension(file)
+    return has_image_extension(file.native())
                ? std::make_unique<OneImage>(options.plain().apply(read_image(file), unused))
                : nullptr;
   }
@@ -119,6 +74,9 @@ class ImageFolder : public trainer::Dataset, public HasClasses {
         Batch sample{{"input", options_.apply(read_image(file), random)}};
         if (!options_.classes.empty()) {
           sample.set("target", torch::scalar_tensor(tried == 0 ? number : kIgnored, torch::kLong));
+        }
+        if (tried > 0) {
+          sample.mark_skipped();
         }
         return sample;
       } catch (const BadImage& problem) {
@@ -138,7 +96,7 @@ class ImageFolder : public trainer::Dataset, public HasClasses {
 
 void add_image_folder(trainer::Registry& registry) {
   registry.add<ImageFolder, ImageFolderOptions>("ImageFolder",
-                                                "JPEG and PNG files, in a folder for each class.");
+                                                "Image files, in a folder for each class.");
 }
 
 }  // namespace vision

@@ -39,8 +39,10 @@ class Mlp : public trainer::Model {
 
   trainer::Batch forward(const trainer::Batch& batch) override {
     const torch::Tensor input = batch["input"].flatten(1);
-    TORCH_CHECK(input.size(1) == in_features_, "in_features is ", in_features_,
-                ", and each input has ", input.size(1), " values");
+    if (input.size(1) != in_features_) {
+      throw trainer::SetupError(c10::str("in_features is ", in_features_, ", and each input has ",
+                                         input.size(1), " values"));
+    }
     return {{"output", layers_->forward(input)}};
   }
 

@@ -42,13 +42,14 @@ nn::Conv2d convolution(int64_t inputs, int64_t outputs, int64_t size, int64_t st
 }
 
 void check_classes(int64_t outputs, const trainer::Context& context) {
-  const auto* data = dynamic_cast<const HasClasses*>(context.train_dataset());
-  if (data == nullptr || data->classes() == outputs) {
+  const auto* data = dynamic_cast<const trainer::HasClasses*>(context.train_dataset());
+  const int64_t classes = data == nullptr ? 0 : std::ssize(data->class_names());
+  if (classes == 0 || classes == outputs) {
     return;
   }
-  const std::string problem = c10::str("num_classes is ", outputs, ", and the training set has ",
-                                       data->classes(), " classes");
-  TORCH_CHECK(outputs > data->classes(), problem);
+  const std::string problem =
+      c10::str("num_classes is ", outputs, ", and the training set has ", classes, " classes");
+  TORCH_CHECK(outputs > classes, problem);
   if (context.rank() == 0) {
     context.warn(problem);
   }

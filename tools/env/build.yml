@@ -18,6 +18,9 @@ dependencies:
   - soxr=0.1.3
   - libjpeg-turbo=3.2.0
   - libpng=1.6.59
+  - libtiff=4.7.2
+  - libwebp-base=1.6.0
+  - leptonica=1.87.0
   - libsentencepiece=0.2.1
   - openmpi=5.0.11
   - gtest=1.17.0

@@ -20,6 +20,10 @@ dependencies:
   - soxr=0.1.3
   - libjpeg-turbo=3.2.0
   - libpng=1.6.59
+  - libtiff=4.7.1
+  - lerc=4.0.0=h27087fc_0  # libtiff loads it, and later builds need a newer C++ runtime
+  - libwebp-base=1.6.0
+  - leptonica=1.87.0
   - openmpi=5.0.11
   - cmake=4.4.4
   - ninja=1.13.2

@@ -19,7 +19,8 @@ NOT_BUNDLED = ["libtorch*.so", "libc10*.so", "libgomp.so.1", "libmpi.so.*"]
 # The conda packages whose code is in the wheel, as libraries or through their headers.
 BUNDLED = """cli11 fmt lame libboost-headers libcrc32c libflac libjpeg-turbo libogg libopus libpng
     libprotobuf libsentencepiece libsndfile libvorbis mimalloc mpg123 nlohmann_json soxr spdlog
-    tomlplusplus libabseil"""
+    tomlplusplus libabseil giflib leptonica lerc libdeflate liblzma libtiff libwebp-base openjpeg
+    zstd"""
 # Plugins are built with the tools of the user's machine.
 TOOLCHAIN = """\
 # What this trainer builds plugins with. The programs are searched for on PATH.

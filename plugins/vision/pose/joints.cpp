@@ -12,8 +12,10 @@ using torch::Tensor;
 using trainer::Batch;
 
 Tensor offsets(const Tensor& found, const Tensor& wanted) {
-  TORCH_CHECK(found.size(-2) == wanted.size(-2), "the model finds ", found.size(-2),
-              " joints, and the data has ", wanted.size(-2));
+  if (found.size(-2) != wanted.size(-2)) {
+    throw trainer::SetupError(c10::str("the model finds ", found.size(-2),
+                                       " joints, and the data has ", wanted.size(-2)));
+  }
   return found - wanted;
 }
 
@@ -28,7 +30,7 @@ class JointLoss : public trainer::Loss {
   }
 };
 
-class JointError : public trainer::Metric {
+class JointError : public trainer::Metric, public trainer::Stateless {
  public:
   void update(const Batch& output, const Batch& batch, trainer::Sums& sums) override {
     sums.add("", (offsets(output["output"], batch["target"]).norm(2, -1) * batch["labelled"]).sum(),

@@ -1,17 +1,13 @@
 #include <torch/torch.h>
 
-#include <fstream>
-#include <nlohmann/json.hpp>
-
 #include "../../common/files.h"
+#include "../../common/fingerprint.h"
 #include "../bad_images.h"
 #include "../components.h"
-#include "warp.h"
+#include "coco.h"
 
 namespace vision {
 namespace {
-
-using Json = nlohmann::json;
 
 struct KeypointOptions : Warp {
   fs::path annotations;
@@ -42,142 +38,125 @@ struct KeypointOptions : Warp {
   }
 };
 
-struct Entry {
-  std::string file;
-  /// Without a box, the figure fills the image.
-  std::optional<Figure> figure;
+std::array<double, 4> box_of(const Image& image) {
+  return {0, 0, static_cast<double>(image.pixels.size(2)),
+          static_cast<double>(image.pixels.size(1))};
+}
+
+trainer::Batch cut_out(const KeypointOptions& options, const Image& image, const Figure& figure,
+                       trainer::Random& random) {
+  const torch::Tensor values = image.pixels.to(torch::kFloat);
+  // For depth, the nearest is 1; the farthest, and a sensor's 0 for no reading, are 0.
+  const auto& range = options.depth_range;
+  return options.apply(
+      range
+          ? ((range->back() - values) / (range->back() - range->front())).clamp(0, 1) * values.ne(0)
+          : values / image.white,
+      figure, random);
+}
+
+/// For --predict, a whole image is one figure.
+class WholeImage : public trainer::Dataset {
+ public:
+  WholeImage(KeypointOptions options, const fs::path& file)
+      : options_(std::move(options)), image_(read_image(file)) {
+    options_.rotation = options_.scale = 0;
+  }
+
+  int64_t size() const override { return 1; }
+  trainer::Batch get(int64_t /*index*/, trainer::Random& random) const override {
+    return cut_out(options_, image_, {.box = box_of(image_), .keypoints = {}}, random);
+  }
+
+ private:
+  KeypointOptions options_;
+  Image image_;
 };
 
-/// The figure of one annotation, if it has a joint to count.
-std::optional<Figure> read_figure(const Json& annotation, bool count_occluded) {
-  Figure figure{.keypoints = annotation.value("keypoints", std::vector<float>{})};
-  TORCH_CHECK(figure.keypoints.size() % 3 == 0,
-              "keypoints must have x, y and a flag for each joint");
-  const torch::Tensor rows =
-      torch::from_blob(figure.keypoints.data(), {std::ssize(figure.keypoints) / 3, 3});
-  TORCH_CHECK(rows.isfinite().all().item<bool>(), "keypoints has a number that is too large");
-  const torch::Tensor labelled = rows.slice(1, 0, 2).index({rows.select(1, 2) > 0});
-  rows.select(1, 2).masked_fill_(rows.select(1, 2) < (count_occluded ? 1 : 2), 0);
-  if (!rows.select(1, 2).any().item<bool>() || annotation.value("iscrowd", Json(0)) == 1) {
-    return std::nullopt;
-  }
-  const torch::Tensor around =
-      torch::cat({labelled.amin(0), labelled.amax(0) - labelled.amin(0)}).to(torch::kDouble);
-  std::copy_n(around.const_data_ptr<double>(), 4, figure.box.begin());
-  figure.box = annotation.value("bbox", figure.box);
-  return figure;
-}
-
-std::vector<Entry> read_annotations(const KeypointOptions& options) {
-  std::vector<Entry> entries;
-  std::string place;
-  try {
-    const Json root = Json::parse(std::ifstream(options.annotations));
-    std::map<Json, std::string> files;
-    for (const Json& image : root.at("images")) {
-      files[image.at("id")] = image.at("file_name").get<std::string>();
-    }
-    std::size_t numbers = 0;
-    for (int64_t index = 0; const Json& annotation : root.at("annotations")) {
-      place = c10::str(", annotations[", index++, "]");
-      if (auto figure = read_figure(annotation, options.count_occluded)) {
-        TORCH_CHECK(files.contains(annotation.at("image_id")), "no image has its image_id");
-        TORCH_CHECK(entries.empty() || figure->keypoints.size() == numbers, "it has ",
-                    figure->keypoints.size() / 3, " joints, and those before it ", numbers / 3);
-        numbers = figure->keypoints.size();
-        entries.push_back(
-            {.file = options.images / files[annotation["image_id"]], .figure = std::move(figure)});
-      }
-    }
-  } catch (const c10::Error& problem) {
-    throw std::runtime_error(c10::str(options.annotations.string(), place, ": ", problem.msg()));
-  } catch (const Json::exception& problem) {
-    throw std::runtime_error(c10::str(options.annotations.string(), place,
-                                      " is not in COCO's keypoint format: ", problem.what()));
-  }
-  return entries;
-}
-
-bool box_has_a_joint(const Figure& figure) {
-  const auto& [left, top, width, height] = figure.box;
-  for (auto joint = figure.keypoints.begin(); joint != figure.keypoints.end(); joint += 3) {
-    if (joint[2] > 0 && joint[0] >= left && joint[0] <= left + width && joint[1] >= top &&
-        joint[1] <= top + height) {
-      return true;
-    }
-  }
-  return false;
-}
-
 /// A sample for each annotated figure.
-class Keypoints : public trainer::Dataset {
+class Keypoints : public trainer::Dataset, public trainer::HasFingerprint {
  public:
   Keypoints(const KeypointOptions& options, const trainer::Context& context)
       : options_(options),
         bad_images_(options.on_bad_image, context),
-        entries_(read_annotations(options)) {
+        entries_(read_coco(options.annotations, options.count_occluded, context)) {
     options.check();
     TORCH_CHECK(!options.depth_range || options.depth_range->front() < options.depth_range->back(),
                 "depth_range must have the nearest first");
     std::vector<std::string> missing;
-    int64_t astray = 0;
-    for (const Entry& entry : entries_) {
-      if (!fs::exists(entry.file)) {
-        missing.push_back(entry.file);
+    for (const CocoFigure& entry : entries_) {
+      if (!fs::exists(file_of(entry))) {
+        missing.push_back(file_of(entry));
       }
-      astray += box_has_a_joint(entry.figure.value()) ? 0 : 1;
     }
     TORCH_CHECK(missing.empty(), "these images do not exist:", common::as_lines(missing));
-    if (astray > 0 && context.rank() == 0) {
-      context.warn(c10::str(astray, " of ", size(),
-                            " figures have no joint in their bbox, which must be left, top, width "
-                            "and height, in pixels"));
-    }
-  }
-
-  /// One whole image, for --predict.
-  Keypoints(KeypointOptions options, const fs::path& file)
-      : options_(std::move(options)), entries_{{.file = file, .figure = {}}} {
-    options_.rotation = options_.scale = 0;
   }
 
   static std::unique_ptr<Dataset> open(const KeypointOptions& options, const fs::path& file) {
-    return has_image_extension(file) ? std::make_unique<Keypoints>(options, file) : nullptr;
+    return has_image_extension(file.native()) ? std::make_unique<WholeImage>(options, file)
+                                              : nullptr;
   }
 
   int64_t size() const override { return std::ssize(entries_); }
 
+  std::string fingerprint() const override {
+    common::Fingerprint result;
+    for (const CocoFigure& entry : entries_) {
+      const auto& [box, keypoints] = entry.figure;
+      result.add(box.data(), sizeof box).add(keypoints.data(), keypoints.size() * sizeof(float));
+    }
+    return result.add_files(entries_.size(), [&](std::size_t at) { return file_of(entries_[at]); })
+        .text();
+  }
+
   trainer::Batch get(int64_t index, trainer::Random& random) const override {
-    const Entry& entry = entries_.begin()[index];
-    Image image;
+    const CocoFigure& entry = entries_.begin()[index];
     try {
-      image = read_image(entry.file);
+      return cut_out(options_, annotated_image(entry), entry.figure, random);
     } catch (const BadImage& problem) {
       bad_images_.report(problem);
-      Figure unlabelled = entry.figure.value();
-      std::ranges::fill(unlabelled.keypoints, 0);
-      return options_.apply(torch::zeros({1, 1, 1}), unlabelled, random);
     }
-    const Figure whole{.box = {0, 0, static_cast<double>(image.pixels.size(2)),
-                               static_cast<double>(image.pixels.size(1))},
-                       .keypoints = {}};
-    return options_.apply(to_unit(image), entry.figure.value_or(whole), random);
+    Figure unlabelled = entry.figure;
+    std::ranges::fill(unlabelled.keypoints, 0);
+    trainer::Batch stand_in = options_.apply(torch::zeros({1, 1, 1}), unlabelled, random);
+    stand_in.mark_skipped();
+    return stand_in;
   }
 
  private:
-  /// For depth, the nearest is 1; the farthest, and a sensor's 0 for no reading, are 0.
-  torch::Tensor to_unit(const Image& image) const {
-    const torch::Tensor values = image.pixels.to(torch::kFloat);
-    if (const auto& range = options_.depth_range) {
-      return ((range->back() - values) / (range->back() - range->front())).clamp(0, 1) *
-             values.ne(0);
+  std::string file_of(const CocoFigure& entry) const { return options_.images / entry.file_name; }
+
+  /// The image as its annotator saw it, as far as the size in the annotations tells.
+  Image annotated_image(const CocoFigure& entry) const {
+    const std::string file = file_of(entry);
+    Image image = read_image(file);
+    const auto has_stated_size = [&](const Image& candidate) {
+      return candidate.pixels.size(2) == entry.width && candidate.pixels.size(1) == entry.height;
+    };
+    const bool is_stated = entry.width > 0 && entry.height > 0;
+    if (const Image stored = image.as_stored();
+        image.orientation != 1 && has_stated_size(stored) != has_stated_size(image)) {
+      image = has_stated_size(stored) ? stored : image;
+    } else if (image.orientation != 1) {
+      bad_images_.warn(file +
+                       " is turned or mirrored as its EXIF orientation says; if it was annotated "
+                       "as it is stored, its joints are wrong, so remove that tag");
     }
-    return values / image.white;
+    if (is_stated && !has_stated_size(image)) {
+      bad_images_.warn(
+          c10::str(file, " has ", image.pixels.size(2), " x ", image.pixels.size(1),
+                   " pixels, and the annotations are for ", entry.width, " x ", entry.height,
+                   "; if it was resized after it was annotated, its joints are wrong"));
+    }
+    if (!has_joint_in(entry.figure, box_of(image))) {
+      throw BadImage(c10::str("all joints of annotations[", entry.number, "] lie outside ", file));
+    }
+    return image;
   }
 
   KeypointOptions options_;
   BadImages bad_images_;
-  std::vector<Entry> entries_;
+  std::vector<CocoFigure> entries_;
 };
 
 }  // namespace

@@ -1,0 +1,29 @@
+#include <leptonica/allheaders.h>
+#include <torch/torch.h>
+
+#include "decoders.h"
+
+namespace vision {
+
+StoredImage decode_bmp(std::string_view bytes) {
+  // Leptonica would print its errors, and returns no reason.
+  [[maybe_unused]] static const int silenced = setMsgSeverity(L_SEVERITY_NONE);
+  using Pix = std::unique_ptr<PIX, void (*)(PIX*)>;
+  const auto destroy = [](PIX* pix) { pixDestroy(&pix); };
+  const Pix stored(pixReadMemBmp(reinterpret_cast<const l_uint8*>(bytes.data()), bytes.size()),
+                   destroy);
+  const Pix colour(stored ? pixConvertTo32(stored.get()) : nullptr, destroy);
+  if (!colour) {
+    throw BadImage("it is truncated or damaged, or is a compressed BMP");
+  }
+  const torch::Tensor pixels =
+      make_pixels(pixGetHeight(colour.get()), pixGetWidth(colour.get()), 3, torch::kByte);
+  // A pixel is a word with red in its highest byte.
+  pixels.copy_(
+      torch::from_blob(pixGetData(colour.get()), {pixels.size(0), pixels.size(1), 4}, torch::kByte)
+          .flip(2)
+          .slice(2, 0, 3));
+  return {.pixels = pixels};
+}
+
+}  // namespace vision

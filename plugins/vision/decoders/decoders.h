@@ -1,0 +1,27 @@
+#pragma once
+
+// One library for each format. Each decoder throws BadImage unless it has read every pixel.
+
+#include <string_view>
+
+#include "../image_file.h"
+
+namespace vision {
+
+struct StoredImage {
+  /// [H, W, 1 or 3], of 8 or 16 bits.
+  at::Tensor pixels;
+  /// EXIF's, from 1 to 8.
+  int orientation = 1;
+};
+
+/// Zeros of [H, W, C]. Throws for a size past kMaxPixels.
+at::Tensor make_pixels(int64_t height, int64_t width, int64_t channels, at::ScalarType type);
+
+StoredImage decode_bmp(std::string_view bytes);
+StoredImage decode_jpeg(std::string_view bytes);
+StoredImage decode_png(std::string_view bytes);
+StoredImage decode_tiff(const fs::path& file);
+StoredImage decode_webp(std::string_view bytes);
+
+}  // namespace vision
