@@ -24,7 +24,8 @@ compile_in_batches(test_support 8)
 
 # These call the code under test in their own process, and so need no binary and no component plugin.
 add_executable(unit_tests
-  checkpoint/formats_test.cpp config/load_test.cpp config/merge_property_test.cpp
+  checkpoint/formats_test.cpp checkpoint/published_test.cpp
+  config/load_test.cpp config/merge_property_test.cpp
   cpu/allocator_test.cpp cpu/kernels_test.cpp
   data/batch_stream_test.cpp data/loader_test.cpp data/sampler_test.cpp
   dist/cpu_quota_test.cpp dist/placement_test.cpp dist/shared_region_test.cpp plugins/version_test.cpp
@@ -41,16 +42,16 @@ add_executable(end_to_end_tests
   compat/compat_test.cpp dist/launchers_test.cpp dist/sync_batch_norm_test.cpp
   e2e/compiler_cache_test.cpp e2e/config_test.cpp e2e/data_test.cpp e2e/ddp_test.cpp
   e2e/faults_test.cpp e2e/gpu_test.cpp e2e/layout_test.cpp e2e/lint_test.cpp e2e/loop_test.cpp
-  e2e/no_fork_test.cpp e2e/plugins_test.cpp
+  e2e/no_fork_test.cpp e2e/odd_models_test.cpp e2e/ownership_test.cpp e2e/plugins_test.cpp
   e2e/pytorch_test.cpp e2e/recipes_test.cpp e2e/resume_test.cpp e2e/scale_test.cpp
   e2e/sparsity_test.cpp e2e/speed_test.cpp e2e/tensorboard_test.cpp e2e/tools_test.cpp
   e2e/weights_test.cpp
   sharing/check_test.cpp sharing/editors_test.cpp sharing/install_test.cpp sharing/manual_test.cpp
   sharing/scaffold_test.cpp sharing/teams_test.cpp
   simulated/device_test.cpp simulated/graphs_test.cpp
-  speech/data_test.cpp speech/enhance_test.cpp speech/fixture.cpp speech/parity_test.cpp
-  speech/training_test.cpp text/text_test.cpp
-  vision/idx_test.cpp vision/images_test.cpp vision/pose_test.cpp)
+  speech/data_test.cpp speech/decoding_test.cpp speech/enhance_test.cpp speech/fixture.cpp
+  speech/parity_test.cpp speech/training_test.cpp text/text_test.cpp
+  vision/classes_test.cpp vision/idx_test.cpp vision/images_test.cpp vision/pose_test.cpp)
 target_link_libraries(end_to_end_tests PRIVATE test_support ZLIB::ZLIB "${SNDFILE_LIBRARY}")
 add_dependencies(end_to_end_tests product probe_plugin simulated_device)
 

@@ -313,5 +313,61 @@ TEST_P(Kernels, NormsOfGradients) {
   }
 }
 
+/// Results and gradients must be finite, infinite or NaN exactly where LibTorch's are.
+void expect_same_edges(const Function& function, const Tensors& inputs, const std::string& what) {
+  const Tensors theirs = differentiate(function, inputs, at::kFloat);
+  const torch::Library kernels = install();
+  const Tensors ours = differentiate(function, inputs, at::kFloat);
+  for (std::size_t index = 0; index < ours.size(); ++index) {
+    EXPECT_TRUE(ours[index].isfinite().equal(theirs[index].isfinite())) << what << ", " << index;
+    EXPECT_TRUE(
+        ours[index].nan_to_num(0, 0, 0).allclose(theirs[index].nan_to_num(0, 0, 0), 1e-3, 1e-3))
+        << what << ", " << index;
+  }
+}
+
+TEST_P(Kernels, AttentionGivesZerosForAQueryThatSeesNoKey) {
+  for (const bool causal : {true, false}) {
+    const Tensor keys = torch::randn({2, 3, 20, 8});
+    keys[0].narrow(1, 0, causal ? 3 : 20).select(2, 0).fill_(-INFINITY);
+    expect_same_edges(
+        [&](const Tensors& in) {
+          return Tensors{at::scaled_dot_product_attention(torch::ones_like(keys), in[0], in[1], {},
+                                                          0, causal)};
+        },
+        {keys, torch::randn_like(keys)}, causal ? "causal" : "full");
+  }
+}
+
+TEST_P(Kernels, LayersTreatExtremeValuesAsLibTorchDoes) {
+  for (const float extreme : {INFINITY, -INFINITY, NAN, 1e12F, -1e12F, 1e-40F, 0.F}) {
+    const Tensor images = torch::randn({4, 8, 6, 6}).contiguous(at::MemoryFormat::ChannelsLast);
+    images[1][2][3][4] = extreme;
+    const std::string value = std::to_string(extreme);
+    expect_same_edges([](const Tensors& in) { return Tensors{at::gelu(in[0], "tanh")}; }, {images},
+                      "gelu of " + value);
+    expect_same_edges([](const Tensors& in) { return Tensors{at::max_pool2d(in[0], {2, 2})}; },
+                      {images}, "pooling of " + value);
+    // A channel that never varies has no deviation.
+    images.select(1, 5).fill_(3);
+    expect_same_edges(
+        [](const Tensors& in) {
+          return Tensors{at::batch_norm(in[0], in[1], in[2], {}, {}, true, 0.1, 1e-5, false)};
+        },
+        {images, torch::ones({8}), torch::zeros({8})}, "batch_norm of " + value);
+    const Tensor sequences = torch::randn({5, 16, 8});
+    sequences[2][3][4] = extreme;
+    expect_same_edges(
+        [](const Tensors& in) {
+          const Tensor start = torch::zeros({1, 16, 32});
+          return Tensors{
+              std::get<0>(at::lstm(in[0], {start, start}, {in[1].detach(), in[2].detach()}, false,
+                                   1, 0, true, false, false)) +
+              (0 * (in[1].sum() + in[2].sum()))};
+        },
+        {sequences, torch::randn({128, 8}), 0.1 * torch::randn({128, 32})}, "lstm of " + value);
+  }
+}
+
 }  // namespace
 }  // namespace trainer::test

@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "core/config/expand_path.h"
+#include "core/log/run_folder.h"
 #include "tests/support/end_to_end.h"
 #include "tools/trainer/launch/network.h"
 
@@ -127,6 +128,33 @@ TEST_F(Mpirun, AFailedRankEndsTheJobAndTheRunResumes) {
   EXPECT_THAT(failed.err, has("rank 1", "the probe struck"));
   ASSERT_EQ(launch(flags + Words{"-R"}).status, 0);
   expect_as_with_own_spawn("run", "2");
+}
+
+TEST_F(Mpirun, Sigusr2SavesAndStopsAndSigtermLeavesNoRunningStatus) {
+  for (const int signal : {SIGUSR2, SIGTERM}) {
+    const std::string folder = std::to_string(signal);
+    Process job(command(work(folder) + set({"trainer.train.epochs=1000000",
+                                            "trainer.train.save_checkpoint_interval=false",
+                                            "validation_dataset=false"}),
+                        {TRAINER_MPIRUN, "--allow-run-as-root", "--oversubscribe", "-n", "2"}));
+    ASSERT_TRUE(eventually([&] { return core::has_content(folder + "/metrics.jsonl"); }));
+    ::kill(job.pid(), signal);
+    const Outcome outcome = job.wait();
+    EXPECT_THAT(outcome.out, has("send SIGUSR2 to mpirun"));
+    EXPECT_EQ(summary(folder)["status"], "interrupted") << outcome;
+    EXPECT_TRUE(signal == SIGTERM || fs::exists(folder + "/checkpoints/latest")) << outcome;
+  }
+}
+
+TEST_F(Launchers, KubeflowPodsTrainTogether) {
+  const std::string port = "PET_MASTER_PORT=" + free_port();
+  const auto pod = [&](const std::string& rank) {
+    return command(work("run"), {"PET_NNODES=2", "PET_NPROC_PER_NODE=2", "PET_NODE_RANK=" + rank,
+                                 "PET_MASTER_ADDR=127.0.0.1", port});
+  };
+  const auto [first, second] = both(pod("0"), pod("1"));
+  ASSERT_EQ(first.status + second.status, 0) << first << second;
+  expect_as_with_own_spawn("run", "4");
 }
 
 TEST_F(Launchers, SlurmTasksTrainTogetherAndStopTogether) {

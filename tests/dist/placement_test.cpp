@@ -1,5 +1,7 @@
 #include "tools/trainer/launch/placement.h"
 
+#include <unistd.h>
+
 #include <map>
 
 #include "tests/support/sandbox.h"
@@ -133,6 +135,50 @@ TEST(Placement, RefusesVariablesThatMakeNoSense) {
               has("RANK is 2", "less than WORLD_SIZE"));
   EXPECT_THAT(error({{"RANK", "one"}, {"WORLD_SIZE", "2"}}), has("RANK is \"one\""));
   EXPECT_THAT(error({{"RANK", "1"}, {"WORLD_SIZE", "2"}}), has("MASTER_ADDR is not"));
+}
+
+TEST(Placement, FollowsPmiUnlessSlurmStartedTheTasks) {
+  const Variables pmi = {{"PMI_RANK", "5"}, {"PMI_SIZE", "6"}};
+  const Variables hydra = pmi + Variables{{"MPI_LOCALRANKID", "2"}, {"MPI_LOCALNRANKS", "3"}};
+  EXPECT_THAT(error_of([&] { place(hydra); }), has("6 ranks", "MASTER_ADDR"));
+  const Placement placement = place(slurm_step() + hydra + Variables{{"MASTER_ADDR", "head"}});
+  EXPECT_THAT((std::array{placement.first_rank, placement.first_local_rank, placement.world_size}),
+              ElementsAre(5, 2, 6));
+  EXPECT_EQ(placement.rendezvous.address.host, "head");
+  EXPECT_EQ(place(slurm_step() + pmi).launcher, Launcher::kSlurm);
+
+  const auto port = [&](const std::string& command) {
+    PlacementFlags flags;
+    flags.command = command;
+    return place(hydra + Variables{{"MPI_LOCALNRANKS", "6"}}, flags).rendezvous.address.port;
+  };
+  EXPECT_NE(port("-o first"), port("-o second"));
+}
+
+TEST(Placement, StartsAKubeflowPodsRanks) {
+  const Variables pod = {{"PET_NNODES", "3"},
+                         {"PET_NODE_RANK", "2"},
+                         {"PET_NPROC_PER_NODE", "4"},
+                         {"PET_MASTER_ADDR", "job-node-0"},
+                         {"PET_MASTER_PORT", "23456"}};
+  // A PyTorchJob also has these, and its RANK is that of the pod.
+  const Variables job =
+      pod + Variables{{"RANK", "2"}, {"WORLD_SIZE", "12"}, {"MASTER_ADDR", "job"}};
+  for (const Variables& variables : {pod, job, pod + Variables{{"PET_NPROC_PER_NODE", "auto"}}}) {
+    const Placement placement = place(variables, {}, /*gpus=*/4);
+    EXPECT_THAT((std::array{placement.first_rank, placement.ranks, placement.world_size}),
+                ElementsAre(8, 4, 12));
+    EXPECT_EQ(placement.rendezvous.address.to_string(), "job-node-0:23456");
+  }
+  EXPECT_EQ(place(job + Variables{{"RANK", "9"}, {"LOCAL_RANK", "1"}}).first_rank, 9);
+  EXPECT_EQ(place(job + Variables{{"WORLD_SIZE", "3"}, {"PET_NPROC_PER_NODE", "auto"}}).world_size,
+            3);
+  EXPECT_THAT(error_of([] { place({{"PET_NNODES", "1:4"}}); }), has("elastic", "torchrun"));
+}
+
+TEST(Placement, TellsATaskFromTheShellThatItWasTypedInto) {
+  const Variables task = {{"SLURM_PTY_PORT", "1"}, {"SLURM_TASK_PID", std::to_string(::getpid())}};
+  EXPECT_EQ(place(slurm_step() + task).world_size, 8);
 }
 
 }  // namespace

@@ -103,7 +103,7 @@ TEST_F(Plugins, OtherBuildsAreRefusedUnloadedWithBothValues) {
                  true);
   expect_refused(odd("other_libtorch"), has("LibTorch 1.13.1", "has LibTorch 2."), true);
   expect_refused(odd("other_sdk_abi"), has("SDK ABI 99", "has SDK ABI 1"), true);
-  expect_refused(odd("newer_sdk_level"), has("SDK level 99", "has SDK level 1"), true);
+  expect_refused(odd("newer_sdk_level"), has("SDK level 99", "has SDK level 2"), true);
 }
 
 TEST_F(Plugins, LibrariesThatFailWhileLoadingAreRefused) {

@@ -1,3 +1,4 @@
+#include "core/checkpoint/safetensors.h"
 #include "tests/support/end_to_end.h"
 
 namespace trainer::test {
@@ -69,7 +70,7 @@ TEST_F(Weights, ExportsLoadStrictlyInPython) {
                    set({"callbacks.ema={ path = 'std.EMA', args.decay = 0.5 }"}));
   const std::string average = "run/checkpoints/latest/state/callbacks.ema.safetensors";
   for (const Words& flags :
-       {Words{"run/checkpoints/best", "-o", "out.safetensors"}, Words{"run", "-o", "deep/out.pt"},
+       {Words{"run/checkpoints/latest", "-o", "out.safetensors"}, Words{"run", "-o", "deep/out.pt"},
         Words{average, "-o", "average.pt"}}) {
     EXPECT_EQ(trainer(Words{"--export"} + flags).status, 0);
   }
@@ -133,6 +134,48 @@ TEST_F(Scoring, RefusesADamagedCheckpoint) {
   EXPECT_THAT(failure(2, "scored", {"-V", "-P", "run"}), has("is damaged", "checksum"));
   write("run/checkpoints/latest/manifest.json", "");
   EXPECT_THAT(failure(2, "scored", {"-V", "-P", "run"}), has("is damaged", "copy it out"));
+}
+
+using Dropped = EndToEnd;
+
+TEST_F(Dropped, TheBestOfAnAveragedRunIsTheAverage) {
+  const Outcome run =
+      train("run", set({"callbacks.smooth={ path = 'std.EMA', args.decay = 0.9 }"}));
+  EXPECT_THAT(run.out, has("with the weights of run/checkpoints/best",
+                           "latest weights: run/checkpoints/latest/model.safetensors"));
+  EXPECT_EQ(trainer({"--export", "run/checkpoints/best", "-o", "best.pt"}).err, "");
+  for (const std::string source : {"best.pt", "run/checkpoints/best"}) {
+    fs::remove_all("scores");
+    train("scores", {"-V", "-P", source});
+    EXPECT_EQ(summary("scores")["scores"]["loss"], summary("run")["best_score"]);
+  }
+  EXPECT_THAT(train("live", {"-V", "-P", "run"}).err,
+              has("average", "state/callbacks.smooth.safetensors"));
+  EXPECT_NE(summary("live")["scores"]["loss"], summary("run")["best_score"]);
+}
+
+TEST_F(Dropped, WeightsAreNamedWithTheSettingThatDropsThem) {
+  const Words model =
+      set({"model={ path = 'vision.MLP', args = { in_features = 4, hidden = [6, 6], num_classes = "
+           "3 } }"});
+  const Words new_head = model + set({"meta.preload_except=['layers.6.*']"});
+  EXPECT_THAT(train("first", new_head).err, has("meta.preload_except", "layers.0.weight", "-P"));
+  EXPECT_THAT(train("second", new_head + Words{"-P", "first"}).err,
+              has("meta.preload_except leaves out", "layers.6.bias, layers.6.weight"));
+  EXPECT_EQ(train("wider", new_head + Words{"-P", "first"} + set({"model.args.num_classes=5"})).err,
+            "");
+
+  TensorMap transposed = weights("first");
+  for (auto& entry : transposed) {
+    entry.second = entry.second.t();
+  }
+  std::string bytes;
+  core::write_safetensors(transposed, [&](std::string_view piece) { bytes += piece; });
+  write("turned.safetensors", bytes);
+  const Words turned = model + Words{"-P", "turned.safetensors"};
+  EXPECT_THAT(failure(2, "strict", turned), AllOf(has("transposed"), Not(has("add --no-strict"))));
+  EXPECT_THAT(train("lax", turned + Words{"--no-strict"}).err,
+              has("probably wrong: layers.3.weight"));
 }
 
 }  // namespace

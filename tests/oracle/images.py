@@ -1,17 +1,22 @@
 """What Pillow and torchvision compute, in files for the vision plugin's tests.
 
 images.py files                  writes images/ of every kind, and expected.safetensors
+images.py damaged                writes images/ that are damaged or no single image, and lists them
+images.py names FILE             prints the class names of an export
 images.py resnet DEPTH [WEIGHTS] writes inputs.safetensors and expected.safetensors, and without
                                  WEIGHTS, random ones in weights.safetensors
 """
 
+import json
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import torch
 import torchvision
 from PIL import Image, ImageOps
+from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torchvision.transforms import functional
 
@@ -42,19 +47,70 @@ def write_files():
         exif[0x010F], exif[0x0112] = "a maker", orientation
         kinds[f"turned {orientation}.jpg"] = (colour, {"exif": exif})
     kinds["turned.png"] = (colour, {"exif": exif})
+    kinds |= {
+        "colour.bmp": (colour, {}),
+        "grey.bmp": (colour.convert("L"), {}),
+        "bits.bmp": (colour.convert("1"), {}),
+        "palette.bmp": (colour.quantize(16), {}),
+        "alpha.bmp": (translucent, {}),
+        "lossy.webp": (colour, {}),
+        "alpha.webp": (translucent, {"lossless": True, "exact": True}),
+        "turned.webp": (colour, {"exif": exif}),
+        "colour.tif": (colour, {"compression": "tiff_lzw", "strip_size": 1000}),
+        "alpha.tiff": (translucent, {}),
+        "bits.tif": (colour.convert("1"), {"compression": "group4"}),
+        "palette.tif": (colour.quantize(16), {}),
+        "inks.tif": (colour.convert("CMYK"), {}),
+        "jpeg.tif": (colour, {"compression": "jpeg"}),
+        "deep.tif": (Image.fromarray(deep), {}),
+        "turned.tif": (colour, {"tiffinfo": {0x0112: 6}}),
+        "turned palette.tif": (colour.quantize(16), {"tiffinfo": {0x0112: 3}}),
+    }
 
     folder = Path("images/only")
     folder.mkdir(parents=True)
     inputs = []
     for name, (image, options) in sorted(kinds.items()):
         image.save(folder / name, **options)
-        if name == "deep.png":
+        if name.startswith("deep"):
             seen = torch.from_numpy(deep / 65535).float().expand(3, -1, -1)
         else:
             seen = ImageOps.exif_transpose(Image.open(folder / name)).convert("RGB")
         seen = functional.center_crop(functional.resize(seen, 24), 20)
-        inputs.append(seen if name == "deep.png" else functional.to_tensor(seen))
+        inputs.append(seen if name.startswith("deep") else functional.to_tensor(seen))
     save_file({"input": torch.stack(inputs)}, "expected.safetensors")
+
+
+def write_damaged():
+    """Files of which a decoder could give a part, or something else."""
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8))
+    folder = Path("images/only")
+    folder.mkdir(parents=True)
+    noise.save(folder / "whole.png")
+    kinds = {"jpg": {"progressive": True}, "png": {}, "bmp": {}, "webp": {}, "tif": {}}
+    for extension, options in kinds.items():
+        noise.save(f"whole.{extension}", **options)
+        whole = Path(f"whole.{extension}").read_bytes()
+        for share in (30, 60, 95):
+            (folder / f"cut {share}.{extension}").write_bytes(whole[: len(whole) * share // 100])
+    # libjpeg reports only its first warning, and stray bytes give a harmless one.
+    noise.save("plain.jpg")
+    stray = Path("plain.jpg").read_bytes().replace(b"\xff\xda", b"junk\xff\xda", 1)
+    (folder / "whole with stray bytes.jpg").write_bytes(stray)
+    (folder / "cut with stray bytes.jpg").write_bytes(stray[:-500])
+    others = {"save_all": True, "append_images": [noise.rotate(90)]}
+    noise.save(folder / "pages.tif", **others)
+    noise.save(folder / "animation.webp", **others)
+    noise.convert("F").save(folder / "reals.tif")
+    noise.save(folder / "really a gif.png", format="GIF")
+    return sorted(file.name for file in folder.iterdir())
+
+
+def read_names(file):
+    if file.endswith(".pt"):
+        assert all(map(torch.is_tensor, torch.load(file, weights_only=True).values()))
+        return json.loads(zipfile.ZipFile(file).read("archive/extra/class_names"))
+    return json.loads(safe_open(file, "pt").metadata()["class_names"])
 
 
 @torch.no_grad()
@@ -75,5 +131,10 @@ def write_resnet(depth, weights=None):
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    write_files() if sys.argv[1] == "files" else write_resnet(*sys.argv[2:])
-    print("null")
+    commands = {
+        "files": write_files,
+        "damaged": write_damaged,
+        "names": read_names,
+        "resnet": write_resnet,
+    }
+    print(json.dumps(commands[sys.argv[1]](*sys.argv[2:])))

@@ -14,6 +14,7 @@
 #include "core/plugin/stamp.h"
 #include "core/plugin/version.h"
 #include "plugins/runtime/torch_files/torch_file.h"
+#include "plugins/text/token_header.h"
 #include "plugins/vision/exif.h"
 #include "plugins/vision/idx_file.h"
 
@@ -55,6 +56,7 @@ void try_pickle(std::string_view bytes) {
 }
 
 void try_torch_file(std::string_view bytes) {
+  torch_files::torch_file_metadata(bytes);
   for (const StateDict& dict : torch_files::parse_torch_file(bytes)) {
     touch(dict.tensors);
   }
@@ -74,6 +76,14 @@ void try_idx(std::string_view bytes) {
   }
   try {
     vision::read_idx(fmt::format("/proc/self/fd/{}", memory.get()));
+  } catch (const std::runtime_error& refusal) {
+    throw Error(refusal.what());
+  }
+}
+
+void try_token_header(std::string_view bytes) {
+  try {
+    text::read_token_header(bytes);
   } catch (const std::runtime_error& refusal) {
     throw Error(refusal.what());
   }
@@ -102,6 +112,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
       {"manifest", core::try_manifest},
       {"exif", [](std::string_view bytes) { vision::orientation_in_jpeg(bytes); }},
       {"idx", core::try_idx},
+      {"tokens", core::try_token_header},
       {"config", core::try_config}};
   static const auto parser = parsers.at(std::getenv("FUZZ_PARSER"));
   try {

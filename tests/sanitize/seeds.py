@@ -17,7 +17,8 @@ from safetensors.torch import save_file
 
 corpus, build = Path(sys.argv[1]), Path(sys.argv[2])
 source = Path(__file__).parents[2]
-for parser in ("stamp", "pickle", "torch", "safetensors", "manifest", "idx", "exif", "config"):
+parsers = ("stamp", "pickle", "torch", "safetensors", "manifest", "idx", "exif", "tokens", "config")
+for parser in parsers:
     (corpus / parser).mkdir(parents=True, exist_ok=True)
 
 shutil.copy(build / "tests/odd/good.so", corpus / "stamp")
@@ -53,6 +54,9 @@ images = struct.pack(">4I", 0x803, 4, 2, 2) + bytes(range(16))
 (corpus / "idx/images").write_bytes(images)
 (corpus / "idx/images.gz").write_bytes(gzip.compress(images))
 (corpus / "idx/labels").write_bytes(struct.pack(">2I", 0x801, 4) + bytes(4))
+
+np.save(corpus / "tokens/seed.npy", np.ones((2, 3), np.uint16))
+(corpus / "tokens/llmc").write_bytes(struct.pack("<3I", 20240520, 1, 5))
 
 exif = Image.Exif()
 exif[0x0112] = 6

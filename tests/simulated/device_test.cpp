@@ -24,6 +24,20 @@ TEST_F(SimulatedGpu, AStepThatDoesNotLogNeverWaits) {
   EXPECT_THAT(between_updates(2, 5), ElementsAre());
 }
 
+TEST_F(SimulatedGpu, UseAmpCoversOnlyTraining) {
+  const auto loss = [](const std::string& folder, const Words& flags) {
+    simulate(folder, flags);
+    return summary(folder)["scores"]["loss"].get<double>();
+  };
+  const double validated =
+      loss("run", set({"meta.use_amp=true", "trainer.train.initial_loss_scale=4"}));
+  EXPECT_TRUE(metrics("run", "train").back().contains("loss_scale"));
+  const Words score = {"-V", "-P", "run"};
+  EXPECT_EQ(loss("fp32", score), validated);
+  EXPECT_EQ(loss("amp", score + set({"meta.use_amp=true"})), validated);
+  EXPECT_NE(loss("fp16", score + set({"meta.precision=fp16"})), validated);
+}
+
 TEST_F(SimulatedGpu, OptimizersTakeParametersOfMixedTypes) {
   for (const std::string name : {"Adam", "SGD"}) {
     const Words flags = set({"model.path=probe.MixedTypes", "optimizer.path=std." + name});

@@ -38,8 +38,8 @@ class WithSimulatedGpu : public EndToEnd {
     return outcome;
   }
 
-  /// Each update ends by sending its five numbers to the host, without waiting for them.
-  static constexpr const char* kEndOfUpdate = "copy to the host: 20 bytes";
+  /// Each update ends by sending its six numbers to the host, without waiting for them.
+  static constexpr const char* kEndOfUpdate = "copy to the host: 24 bytes";
 
   /// What else the device has logged between the ends of two updates, which are counted from 1.
   static Words between_updates(int first, int last, const fs::path& file = "simulated-0.log") {

@@ -52,7 +52,7 @@ TEST(RnnKernels, Bf16AutocastGivesBf16OrElseFp32) {
   for (const bool has_bf16 : {true, false}) {
     const torch::Library kernels = cuda::override_rnns(c10::DispatchKey::AutogradCPU, has_bf16);
     const std::vector<at::Tensor> weights = rnn_weights(3);
-    const core::Autocast autocast(runtime);
+    const core::Autocast autocast(runtime.device, runtime.precision);
     const at::Tensor output = std::get<0>(at::gru(at::randn({5, 2, 3}), at::zeros({6, 2, 4}),
                                                   weights, true, 3, 0, true, true, false));
     EXPECT_EQ(output.scalar_type(), has_bf16 ? at::kBFloat16 : at::kFloat);

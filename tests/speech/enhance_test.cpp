@@ -35,7 +35,8 @@ TEST_F(Enhancing, KeepsEachFilesLengthRateAndChannels) {
   write_audio("in/silent.wav", at::zeros({9000}), 8000);
   write("in/notes.txt", "not audio");
   write("in/broken.wav", "RIFF");
-  EXPECT_THAT(failure(1, "out", predict("in")), AllOf(has("broken.wav"), Not(has("notes"))));
+  EXPECT_THAT(failure(1, "out", predict("in")),
+              has("error: in/broken.wav", "have no result: in/notes.txt"));
 
   const Audio result = read_audio("out/stereo.wav");
   EXPECT_EQ(result.rate, 44100);

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "tests/support/end_to_end.h"
 
 namespace trainer::test {
@@ -82,7 +84,7 @@ TEST_F(Text, TakesTokenFilesWithAndWithoutAHeader) {
   write("text/b.bin", as_bytes<uint16_t>({1, 2, 40000}));
   write("text/c.bin", as_bytes(header) + as_bytes<uint16_t>({7, 8, 9}));
   EXPECT_THAT(targets("run", set({"model.args.vocab_size=40001"})), ElementsAre(2, 40000, 8, 9));
-  EXPECT_THAT(failure(1, "small", {}), has("b.bin has the token 40000", "vocab_size is 256"));
+  EXPECT_THAT(failure(2, "small", {}), has("b.bin has the token 40000", "vocab_size is 256"));
   EXPECT_THAT(read("run/logs/rank0.log"), has("trained with another tokenizer"));
   write("text/b.bin", as_bytes(std::vector<uint32_t>(40, 70000)));
   EXPECT_THAT(failure(2, "wide", {}), has("b.bin seems to hold tokens of 32 bits"));
@@ -90,6 +92,72 @@ TEST_F(Text, TakesTokenFilesWithAndWithoutAHeader) {
   EXPECT_EQ(targets("wide", set({"model.args.vocab_size=70001"})).front(), 70000);
   write("text/b.bin", "odd");
   EXPECT_THAT(failure(2, "odd", {}), has("b.bin does not hold whole tokens"));
+}
+
+/// The header that numpy.save writes.
+std::string npy(const std::string& type, const std::string& shape, const char* fortran = "False") {
+  std::string dict =
+      c10::str("{'descr': '", type, "', 'fortran_order': ", fortran, ", 'shape': (", shape, "), }");
+  dict.resize(117, ' ');
+  return std::string("\x93NUMPY\1\0\x76\0", 10) + dict + "\n";
+}
+
+std::string llmc(std::vector<int32_t> header) {
+  header.resize(256);
+  return as_bytes(header);
+}
+
+TEST_F(Text, OfTokensIsWhatItsHeaderSaysWhateverItsName) {
+  fs::remove("text/a.txt");
+  write("text/a.npy", npy("<i8", "3,") + as_bytes<int64_t>({1, 2, 3}));
+  write("text/b.bin", npy("<u4", "2, 2") + as_bytes<uint32_t>({4, 5, 6, 7}));
+  write("text/c.u32", npy("|u1", "2,") + as_bytes<uint8_t>({8, 9}));
+  write("text/d.bin", llmc({20240801, 7, 2}) + as_bytes<uint32_t>({10, 11}));
+  write("text/e", llmc({20240520, 1, 2}) + as_bytes<uint16_t>({12, 13}));
+  EXPECT_THAT(targets("run"), ElementsAre(2, 3, 5, 6, 7, 9, 11, 13));
+}
+
+TEST_F(Text, ThatIsNeitherTextNorTokensIsRefusedWithItsCause) {
+  std::vector<int64_t> numbers(100);
+  std::iota(numbers.begin(), numbers.end(), 100);
+  const std::string wide = as_bytes(numbers);
+  const std::vector<std::array<std::string, 3>> files = {
+      {"x.bin", wide, "64 bits"},
+      {"x.u32", wide, "64 bits"},
+      {"x.bin", as_bytes(std::vector<uint32_t>(numbers.begin(), numbers.end())), "32 bits"},
+      {"x.u32", as_bytes(std::vector<uint16_t>(numbers.begin(), numbers.end())), "of another type"},
+      {"x.tokens", wide, "numpy.save"},
+      {"x.bin", std::string(100, 'a'), "holds text"},
+      {"x.bin", "<!DOCTYPE html><p>Sign in</p>\n", "a web page"},
+      {"x.txt", "version https://git-lfs.github.com/spec/v1\n", "Git LFS"},
+      {"x.bin", std::string("\x1F\x8B\x08\0\0\0\0\0", 8), "gzip"},
+      {"x.npz", std::string("PK\3\4\0\0", 6), "a zip archive"},
+      {"x.npy", npy("<f4", "2,") + "12345678", "<f4"},
+      {"x.npy", npy(">u2", "2,") + "1234", "little-endian"},
+      {"x.npy", npy("<u2", "2, 2", "True") + "12345678", "Fortran"},
+      {"x.npy", npy("<u2", "9,") + "1234", "cut short"},
+      {"x.npy", npy("<i2", "2,") + as_bytes<int16_t>({5, -100}), "the token -100"},
+      {"x.bin", llmc({20240520, 1, 1}) + "1234", "joined"},
+      {"x.bin", llmc({20240326, 3}), "a model"}};
+  for (const auto& [name, content, cause] : files) {
+    write("text/" + name, content);
+    EXPECT_THAT(failure(2, "run", {}), has(name, cause));
+    fs::remove("text/" + name);
+  }
+}
+
+TEST_F(Text, ThatIsUnlikelyToBeMeantIsNamedAlsoWhenItIsCached) {
+  write("text/records.txt", "{\"text\": \"a line\"}\n");
+  write("text/latin.txt", "caf\xE9 noir");
+  write("text/long.txt", "x" + fmt::to_string(fmt::join(Words(30000, "声"), "")));
+  write("text/desktop.ini", std::string("\xFF\xFE[\0", 4));
+  for (const std::string folder : {"first", "second"}) {
+    EXPECT_THAT(train(folder, {"--dry-run"}).err,
+                AllOf(has("records.txt: it seems to hold records", "latin.txt: it has bytes"),
+                      Not(has("long.txt"))));
+  }
+  write("text/shard.bin", as_bytes<uint16_t>({1, 2, 3}));
+  EXPECT_THAT(train("third", {"--dry-run"}).err, has("a.txt: it lies among files of tokens"));
 }
 
 TEST_F(Text, ThatCannotWorkIsRefusedAtTheStart) {

@@ -53,5 +53,18 @@ TEST(BestTracker, ForgetsAResumedBestThatMeasuredSomethingElse) {
   }
 }
 
+TEST(BestTracker, ComparesOnlyScoresOfTheSameSamples) {
+  TinyRun run;
+  BestTracker tracker(run.config.settings, run.log);
+  std::vector<std::int64_t> steps;
+  for (const auto& [loss, skipped] : std::vector<std::pair<double, std::string>>{
+           {5, ""}, {1, "a"}, {6, ""}, {2, "a"}, {7, "a"}, {6, "a"}, {9, ""}}) {
+    tracker.set_scores({{"loss", loss}});
+    tracker.update_best(std::ssize(steps) + 1, skipped);
+    steps.push_back(tracker.best().value().step);
+  }
+  EXPECT_THAT(steps, ElementsAre(1, 1, 1, 1, 5, 6, 7));
+}
+
 }  // namespace
 }  // namespace trainer::test

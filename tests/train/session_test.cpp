@@ -28,7 +28,7 @@ Session::Outcome fit_in_folder(
     TinyRun& run, Session& session, bool resume, const std::function<void()>& at_step_end = [] {}) {
   session.components().subscribe(Event::kStepEnd, run.rank.label("test"), at_step_end);
   fs::create_directories("run/logs");
-  session.load({resume ? "run" : ""});
+  session.load(core::RunFolder(resume ? "run" : ""));
   session.open_run_folder();
   return session.fit();
 }
@@ -75,7 +75,7 @@ TEST_F(SessionTest, ValidationScoresEachSampleOnce) {
 TEST_F(SessionTest, FitFiresEventsInOrderAndSavesBeforeItsFirstValidation) {
   TinyRun run({"train_dataset.args.size=4", "trainer.train.max_steps=3"});
   std::string events;
-  Session session(run.rank, run.interrupts, {.output = {"run"}});
+  Session session(run.rank, run.interrupts, {.output = core::RunFolder("run")});
   record_events(session, events);
   EXPECT_EQ(fit_in_folder(run, session, /*resume=*/false).status, Status::kCompleted);
   EXPECT_EQ(events,
@@ -91,7 +91,7 @@ TEST_F(SessionTest, AnInterruptedRunResumesBitForBit) {
   Session unbroken(run.rank, run.interrupts);
   unbroken.fit();
 
-  Session first(run.rank, run.interrupts, {.output = {"run"}});
+  Session first(run.rank, run.interrupts, {.output = core::RunFolder("run")});
   const auto outcome = fit_in_folder(run, first, /*resume=*/false, [&] {
     run.interrupts.stop = first.state().step == 4 ? SIGTERM : 0;
   });
@@ -100,7 +100,7 @@ TEST_F(SessionTest, AnInterruptedRunResumesBitForBit) {
   EXPECT_EQ(first.state().step, 4);
 
   run.interrupts.stop = 0;
-  Session second(run.rank, run.interrupts, {.output = {"run"}});
+  Session second(run.rank, run.interrupts, {.output = core::RunFolder("run")});
   fit_in_folder(run, second, /*resume=*/true);
   EXPECT_EQ(second.throughput().steps, 5);
   EXPECT_EQ(weight_of(second), weight_of(unbroken));
@@ -213,7 +213,7 @@ TEST_F(SessionTest, AViewThatOneRankCannotTakeEndsAllBeforeAnythingIsSaved) {
   fs::create_directories("run/logs");
   on_ranks(1, [](const core::Group& group) {
     TinyRun run({"model.path=tiny.Viewer", "trainer.train.save_checkpoint_steps=1"}, group);
-    Session session(run.rank, run.interrupts, {.output = {"run"}});
+    Session session(run.rank, run.interrupts, {.output = core::RunFolder("run")});
     session.open_run_folder();
     EXPECT_THROW(session.fit(), core::ChannelsLastConflict);
   });

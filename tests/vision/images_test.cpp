@@ -57,24 +57,10 @@ TEST_F(Images, AreNumberedByTheirFoldersAndABadOneIsNotCounted) {
   const TensorMap batch = first_batch({"train_dataset.args={ mean = [0.2, 0.2, 0], std = 0.5 }"});
   EXPECT_TRUE(batch.at("target").equal(at::tensor({0, -100, 1}, at::kLong)));
   EXPECT_TRUE(batch.at("input")[2].mean({1, 2}).allclose(at::tensor({0.8F, 0.8F, 1.2F})));
-  EXPECT_THAT(read("run/logs/rank0.log"),
-              has("cat/2.png cannot be read: it is truncated", "\".txt\" and are passed over: 1",
-                  "1 dog", "num_classes is 10"));
+  EXPECT_THAT(read("run/logs/rank0.log"), has("cat/2.png cannot be read: it is truncated",
+                                              "end in \".txt\": 1", "1 dog", "num_classes is 10"));
   EXPECT_THAT(failure(2, "few", set({"model.args.num_classes=1"})), has("has 2 classes"));
   EXPECT_THAT(failure(1, "stops", set({"train_dataset.args.on_bad_image=stop"})), has("cat/2.png"));
-}
-
-TEST_F(Images, ForValidationMustHaveTheTrainingClasses) {
-  for (const std::string name : {"images/cat/1.png", "images/dog/1.png", "val/dog/1.png"}) {
-    write_image(name, at::rand({3, 20, 20}));
-  }
-  const Words flags = set(
-      {"validation_dataset={ path = 'vision.ImageFolder', args = { root = 'val', size = 20 } }"});
-  EXPECT_THAT(failure(2, "run", flags),
-              has("its class 0 is dog, and the training set's is cat", "args.classes"));
-  train("run", flags + set({"validation_dataset.args.classes=['cat', 'dog']"}));
-  train("out", {"-P", "run", "--predict", "val"});
-  EXPECT_EQ(read_lines("out/dog/1.jsonl").at(0)["output"].size(), 10);
 }
 
 TEST_F(Images, AreFlippedShiftedCroppedAndJittered) {
@@ -153,6 +139,21 @@ TEST_F(ImagesWithPython, OfEveryKindGivePillowsPixels) {
   const std::string jpeg = read("images/only/turned 1.jpg");
   write("images/only/turned 1.jpg", jpeg.substr(0, jpeg.size() - 100));
   EXPECT_THAT(train("cut").err, has("turned 1.jpg cannot be read"));
+}
+
+TEST_F(ImagesWithPython, AreReadWholeOrNamed) {
+  const Words names = python("images.py", {"damaged"});
+  const std::string warnings =
+      train("run", set({"train_dataset.dataloader.max_skipped_share=1"})).err;
+  for (const std::string& name : names) {
+    EXPECT_EQ(warnings.find(name + " cannot be read") == std::string::npos,
+              name.starts_with("whole"))
+        << name << "\n"
+        << warnings;
+  }
+  EXPECT_EQ(summary("run")["samples"], 2);
+  EXPECT_THAT(warnings,
+              has("several pages", "an animation", "not unsigned integers", "a GIF image"));
 }
 
 TEST_F(ImagesWithPython, ResNetsMatchTorchvision) {

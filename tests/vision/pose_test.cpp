@@ -1,3 +1,5 @@
+#include <zlib.h>
+
 #include "tests/support/end_to_end.h"
 
 namespace trainer::test {
@@ -93,20 +95,77 @@ TEST_F(Pose, MistakesInTheAnnotationsAreNamed) {
   EXPECT_THAT(train("run").out, has("2 training samples"));
   EXPECT_THAT(failure(2, "few", Words{"--dry-run"} + set({"model.args.joints=3"})),
               has("finds 3 joints", "has 4"));
-  for (const auto& [change, words] : {std::pair{R"({"keypoints": [1, 1, 2]})", "it has 1 joints"},
-                                      {R"({"keypoints": [1, 1]})", "x, y and a flag"},
-                                      {R"({"image_id": 8})", "no image has its image_id"},
-                                      {R"({"bbox": "wide"})", "COCO's keypoint format"}}) {
+  for (const auto& [change, words] :
+       {std::pair{R"({"keypoints": [1, 1, 2]})", "it has 1 joints"},
+        {R"({"keypoints": [1, 1]})", "x, y and a flag"},
+        {R"({"image_id": 8})", "no image has its image_id"},
+        {R"({"bbox": "wide"})", "must be left, top, width and height"},
+        {R"({"keypoints": "many"})", "COCO's keypoint format"}}) {
     annotate(1, {changed(change)});
     EXPECT_THAT(failure(2, "bad", {}), has("people.json, annotations[1]", words));
   }
   annotate(1, {changed(R"({"bbox": [0.3, 0.2, 0.4, 0.4]})")});
   write("dots.png", "damaged");
-  EXPECT_THAT(train("warned").err,
-              has("1 of 2 figures have no joint in their bbox", "dots.png cannot be read"));
+  EXPECT_THAT(failure(1, "warned", {}), has("1 of 2 figures have no joint in their bbox",
+                                            "dots.png cannot be read", "2 of 2 samples"));
   EXPECT_FALSE(tapped("warned").at("visible").any().item<bool>());
   fs::remove("dots.png");
   EXPECT_THAT(failure(2, "bad", {}), has("do not exist", "dots.png"));
+}
+
+TEST_F(Pose, AnnotationsAreCheckedAgainstTheirImages) {
+  const auto attempt_with = [](const Json& images, const Json& changes) {
+    Json second = figure();
+    second.update(changes);
+    write("people.json", Json{{"images", images}, {"annotations", {figure(), second}}}.dump());
+    fs::remove_all("run");
+    return attempt("run");
+  };
+  const auto image = [](int width, int height, const std::string& name = "dots.png") {
+    return Json{{"id", 7}, {"file_name", name}, {"width", width}, {"height", height}};
+  };
+  const Json right = Json::array({image(90, 60)});
+  for (const Json& box : {Json::array(), Json(), Json::array({0, 0, 0, 0})}) {
+    EXPECT_EQ(attempt_with(right, {{"bbox", box}}).err, "");
+    EXPECT_TRUE(tapped("run").at("visible").select(1, 3).any().item<bool>()) << box;
+  }
+  EXPECT_THAT(attempt_with(right, {{"bbox", {1, 2, 3}}}).err,
+              has("annotations[1]", "bbox is [1,2,3]"));
+  EXPECT_THAT(
+      attempt_with(right, {{"keypoints", {0.4, 0.3, 2, 0.5, 0.5, 2, 0, 0, 0, 0, 0, 0}}}).err,
+      has("not in fractions", "annotations[1]"));
+  EXPECT_THAT(attempt_with(right, {{"keypoints", {400, 21, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0}}}).err,
+              has("joints of annotations[1] lie outside", "skipped"));
+  EXPECT_EQ(summary("run")["samples"], 1);
+  const Json same = Json::object();
+  EXPECT_THAT(attempt_with(Json::array({image(180, 120)}), same).err,
+              has("dots.png has 90 x 60 pixels", "180 x 120"));
+  EXPECT_EQ(attempt_with({image(90, 60), image(90, 60)}, same).err, "");
+  EXPECT_THAT(attempt_with({image(90, 60), image(90, 60, "other.png")}, same).err,
+              has("both have the id 7"));
+}
+
+TEST_F(Pose, TheStatedSizeDecidesWhetherAnImageIsTurned) {
+  const auto input = [](int width, int height) {
+    const Json image = {{"id", 7}, {"file_name", "dots.png"}, {"width", width}, {"height", height}};
+    write("people.json",
+          Json{{"images", Json::array({image})}, {"annotations", Json::array({figure()})}}.dump());
+    fs::remove_all("run");
+    train("run");
+    return tapped("run").at("input");
+  };
+  const at::Tensor plain = input(90, 60);
+  // An eXIf chunk with the orientation 6, after the 33 bytes of PNG's header.
+  const std::string exif("eXIfMM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0", 30);
+  const uint32_t crc = __builtin_bswap32(
+      static_cast<uint32_t>(crc32_z(0, reinterpret_cast<const Bytef*>(exif.data()), exif.size())));
+  write("dots.png", read("dots.png")
+                        .insert(33, std::string("\0\0\0\x1A", 4) + exif +
+                                        std::string(reinterpret_cast<const char*>(&crc), 4)));
+  EXPECT_TRUE(input(90, 60).equal(plain));
+  EXPECT_FALSE(input(60, 90).equal(plain));
+  input(0, 0);
+  EXPECT_THAT(read("run/logs/rank0.log"), has("dots.png is turned or mirrored"));
 }
 
 }  // namespace

@@ -17,6 +17,7 @@ void add_datasets(trainer::Registry& registry);
 void add_flaws(trainer::Registry& registry);
 void add_habits(trainer::Registry& registry);
 void add_models(trainer::Registry& registry);
+void add_oddities(trainer::Registry& registry);
 void add_training(trainer::Registry& registry);
 
 }  // namespace probe

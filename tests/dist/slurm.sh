@@ -1,0 +1,109 @@
+#!/usr/bin/env bash
+# Runs trainer under a real Slurm of one node, in namespaces of its own, with no other network.
+set -euo pipefail
+# shellcheck source=tools/lib/environment.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../../tools/lib/environment.sh"
+
+if [[ ${1:-} != --inside ]]; then
+  use_environment slurm
+  slurm=$prefix
+  use_preset "$(choose_preset)"
+  (build "$(choose_preset)" product)
+  if ((EUID != 0)) || ! unshare --net --uts --pid --fork --mount-proc true; then
+    say "Skipping the tests under Slurm, whose daemons need root and namespaces"
+    exit 0
+  fi
+  work=$(mktemp -d)
+  trap 'rm -rf "$work"' EXIT
+  # When its first process ends, so does everything in the namespace.
+  PATH=$build_folder/bin:$slurm/bin:$slurm/sbin:$PATH:/usr/sbin:/sbin \
+    timeout 900 unshare --net --uts --pid --kill-child --mount-proc "$0" --inside "$work"
+  exit
+fi
+
+cd "$2"
+hostname localhost
+ip link set lo up
+# Without an address that is no loopback, Slurm's name lookups find nothing.
+ip address add 10.0.0.1/32 dev lo
+export SLURM_CONF=$PWD/slurm.conf OMP_NUM_THREADS=1 CUDA_VISIBLE_DEVICES=''
+mkdir state spool
+cat >slurm.conf <<END
+ClusterName=test
+SlurmctldHost=localhost(127.0.0.1)
+AuthType=auth/none
+CredType=cred/none
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0
+StateSaveLocation=$PWD/state
+SlurmdSpoolDir=$PWD/spool
+SlurmctldPidFile=$PWD/slurmctld.pid
+SlurmdPidFile=$PWD/slurmd.pid
+MailProg=/bin/true
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=4
+PartitionName=all Nodes=ALL Default=YES
+END
+slurmctld -D >slurmctld.log 2>&1 &
+slurmd -D >slurmd.log 2>&1 &
+trap '(($? == 0)) || tail -n 15 ./*.log ./*.out >&2' EXIT
+
+# eventually COMMAND...
+eventually() {
+  for _ in $(seq 1200); do
+    "$@" 2>/dev/null && return
+    sleep 0.1
+  done
+  die "waited in vain for: $*"
+}
+is_idle() { [[ $(sinfo --noheader --format=%t) == idle ]]; }
+is_queued() { [[ $(squeue --noheader --format=%t) == PD ]]; }
+# has RUN KEY VALUE
+has() { grep -q "\"$2\": $3,\?$" "$1/summary.json"; }
+# expect RUN RANKS: the run has the weights that trainer's own ranks reach.
+expect() {
+  has "$1" world_size "$2" || die "$1 did not train on $2 ranks"
+  cmp "$1/checkpoints/latest/model.safetensors" "own-$2/checkpoints/latest/model.safetensors"
+  say "$1: passed"
+}
+
+cat >config.toml <<END
+train_dataset = { path = "std.RandomData", args = { size = 4096, shape = [16] } }
+model = { path = "vision.MLP", args = { in_features = 16, hidden = [8], dropout = 0.1 } }
+loss_function.path = "std.cross_entropy"
+trainer.train.max_steps = 3000
+meta.timeout = 60
+END
+trainer -C config.toml -o own-1 >own.out
+trainer -C config.toml -o own-2 -W 2 -d gloo >>own.out
+eventually is_idle
+
+srun -n 2 trainer -C config.toml -o srun >srun.out
+expect srun 2
+srun -n 2 --mpi=pmi2 trainer -C config.toml -o pmi2 >pmi2.out
+expect pmi2 2
+
+# script(1) gives srun the terminal that --pty needs.
+cat >typed.sh <<END
+[[ \$SLURM_PROCID == 0 ]] || exit 0
+trainer -C config.toml -o typed </dev/null
+srun --overlap -n 2 trainer -C config.toml -o typed-srun
+END
+script --quiet --return --command 'srun -n 2 --mpi=pmi2 --pty bash typed.sh' typed.out >/dev/null </dev/null
+expect typed 1
+expect typed-srun 2
+
+# A cluster without GPUs refuses the script's request for them.
+grep -v gpus-per-node "$root/tools/slurm.sbatch" >job.sbatch
+job=$(sbatch --parsable --nodes=1 --ntasks-per-node=2 --cpus-per-task=1 job.sbatch trainer config.toml requeued)
+eventually test -s requeued/metrics.jsonl
+# As the warning before the time limit does, this reaches the ranks and not the script.
+scancel --signal=TERM "$job.0"
+eventually is_queued
+has requeued status '"interrupted"' || die "the job was requeued without a saved run"
+scontrol update JobId="$job" StartTime=now
+eventually has requeued status '"completed"'
+grep -q 'resuming from' "slurm-$job.out" || die "the requeued job started over"
+expect requeued 2
