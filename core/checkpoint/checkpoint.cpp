@@ -102,9 +102,9 @@ TensorMap Checkpoint::tensors(const std::string& file) const {
   return read(file, parse_safetensors);
 }
 
-host::Metadata Checkpoint::metadata() const {
+ClassNames Checkpoint::class_names() const {
   return read(kWeightsFile,
-              [](std::string_view bytes) { return safetensors_format().read_metadata(bytes); });
+              [](std::string_view bytes) { return class_names_in(safetensors_format(), bytes); });
 }
 
 std::string Checkpoint::text(const std::string& file) const {

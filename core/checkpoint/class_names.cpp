@@ -26,13 +26,12 @@ host::Metadata to_metadata(const ClassNames& names) {
   return {{kClassNamesKey, text}};
 }
 
-ClassNames class_names_in(const host::Metadata& metadata) {
-  const auto found = metadata.find(kClassNamesKey);
-  if (found == metadata.end()) {
-    return {};
-  }
+ClassNames class_names_in(const host::WeightsFormat& format, std::string_view bytes) {
+  const std::string text = format.read_metadata(bytes, kClassNamesKey);
   try {
-    return parse_object(fmt::format(R"({{"list":{}}})", found->second)).at("list");
+    return text.empty()
+               ? ClassNames{}
+               : parse_object(fmt::format(R"({{"list":{}}})", text)).at("list").get<ClassNames>();
   } catch (const std::exception&) {
     return {};  // Another program may use the same key in a way of its own.
   }

@@ -101,15 +101,9 @@ class SafetensorsFormat : public host::WeightsFormat {
   std::vector<StateDict> read(std::string_view bytes) const override {
     return {{.path = "", .tensors = parse_safetensors(bytes)}};
   }
-  host::Metadata read_metadata(std::string_view bytes) const override {
+  std::string read_metadata(std::string_view bytes, const std::string& name) const override {
     const nlohmann::json texts = take_header(bytes).value(kMetadata, nlohmann::json::object());
-    host::Metadata metadata;
-    for (const auto& [name, text] : texts.items()) {
-      if (text.is_string()) {
-        metadata[name] = text;
-      }
-    }
-    return metadata;
+    return texts.contains(name) && texts[name].is_string() ? texts[name].get<std::string>() : "";
   }
   void write(const TensorMap& tensors, const host::Metadata& metadata,
              const host::ByteWriter& output) const override {

@@ -116,6 +116,7 @@ WeightMatch match_dict(const TensorMap& model, const StateDict& dict, const Matc
       }
     }
   }
+  std::erase_if(match.left_out, [&](const std::string& name) { return chosen.contains(name); });
   std::map<const void*, std::size_t> loaded;
   for (const auto& [name, candidate] : chosen) {
     covered.insert(model.at(name).unsafeGetTensorImpl());

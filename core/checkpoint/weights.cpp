@@ -116,10 +116,10 @@ ClassNames read_class_names(const fs::path& source) {
     return {};
   }
   if (const auto checkpoint = checkpoint_around(path)) {
-    return class_names_in(checkpoint->metadata());
+    return checkpoint->class_names();
   }
-  return class_names_in(with_bytes_of(
-      path, [](std::string_view bytes) { return format_of(bytes).read_metadata(bytes); }));
+  return with_bytes_of(
+      path, [](std::string_view bytes) { return class_names_in(format_of(bytes), bytes); });
 }
 
 }  // namespace trainer::core

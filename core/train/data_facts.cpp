@@ -36,7 +36,7 @@ ClassNames saved_class_names(const RankContext& rank, const RunFolder& resume_fr
   if (rank.group.is_main() && resume_from.exists()) {
     // Damaged checkpoints are reported when the run is loaded.
     if (const auto newest = CheckpointStore(resume_from.checkpoints()).newest([](const auto&) {})) {
-      names = class_names_in(newest->metadata());
+      names = newest->class_names();
     }
   } else if (const auto& path = rank.settings().meta.preloaded_model_path;
              rank.group.is_main() && path) {

@@ -57,6 +57,12 @@ std::string likely_cause(const WeightMatch& match, const fs::path& file) {
           name.substr(0, name.size() - wanted.size()));
     }
   }
+  if (match.missing.size() == 1 && match.extra.size() == 1) {
+    return fmt::format(
+        "\nif {0} is {1} under another name, as a tied weight can be, rename it in the file; "
+        "--no-strict leaves {1} untrained",
+        match.extra.front(), match.missing.front());
+  }
   return "";
 }
 

@@ -87,7 +87,7 @@ ConfigChanges check_resumable(const RankContext& rank, const Components& compone
                                           with_commas(components.training->sampler.dataset_size)));
   }
   if (components.training && !components.class_names.empty()) {
-    const ClassChanges classes(class_names_in(checkpoint.metadata()), components.class_names);
+    const ClassChanges classes(checkpoint.class_names(), components.class_names);
     if (!classes.text.empty()) {
       (classes.has_moved ? changes.refused : changes.allowed)
           .push_back("the training set has other classes: " + classes.text);

@@ -38,8 +38,9 @@ AudioReader::AudioReader(const fs::path& path) : file_(nullptr, std::fclose) {
                    common::real_type_of(path));
   }
   if (info_.frames <= 0 || info_.frames == SF_COUNT_MAX) {
-    throw BadAudio(info_.frames <= 0 ? "it has no samples"
-                                     : "it is truncated, or lacks its length");
+    throw BadAudio(info_.frames <= 0
+                       ? "it has no samples"
+                       : "it is truncated, lacks its length, or is several files joined");
   }
   if (info_.samplerate < kLowestRate || info_.samplerate > kHighestRate) {
     throw BadAudio(c10::str("it claims a rate of ", info_.samplerate, " Hz"));

@@ -48,16 +48,18 @@ std::vector<std::string> read_list(const fs::path& list) {
 
 }  // namespace
 
-std::vector<std::string> audio_files_in(const fs::path& folder, const trainer::Context& context) {
+std::vector<std::string> audio_files_in(const fs::path& folder, const trainer::Context& context,
+                                        bool keeps_litter) {
   common::Listing listing(has_audio_extension);
-  std::vector<std::string> files = listing.data_in(common::FolderWalk(folder));
+  std::vector<std::string> files = listing.data_in(common::FolderWalk(folder, keeps_litter));
   listing.report(context, "only WAV, FLAC, Ogg, MP3 and libsndfile's other formats are read");
   return files;
 }
 
-std::vector<std::string> read_source(const fs::path& source, const trainer::Context& context) {
+std::vector<std::string> read_source(const fs::path& source, const trainer::Context& context,
+                                     bool keeps_litter) {
   if (fs::is_directory(source)) {
-    return audio_files_in(source, context);
+    return audio_files_in(source, context, keeps_litter);
   }
   if (has_audio_extension(source.native())) {
     return {source};

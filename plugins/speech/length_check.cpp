@@ -68,7 +68,14 @@ bool ends_with_tag(int descriptor) {
                  {"TAG", "LYRICS", "3DI"});
 }
 
-/// Whether what follows an uncompressed file's samples is neither a chunk nor a tag.
+/// Some writers fill a file up to a whole number of blocks.
+bool is_padded_from(int descriptor, int64_t offset) {
+  constexpr int64_t kLargestBlock = 65536;
+  return size_of(descriptor) - offset <= kLargestBlock &&
+         bytes_at(descriptor, offset, kLargestBlock).find_first_not_of('\0') == std::string::npos;
+}
+
+/// Whether what follows an uncompressed file's samples is neither a chunk, a tag nor padding.
 bool has_more_samples(const SF_INFO& info, int descriptor) {
   const int64_t size = info.frames * info.channels * sample_bytes(info.format);
   const int64_t file_size = size_of(descriptor);
@@ -82,7 +89,8 @@ bool has_more_samples(const SF_INFO& info, int descriptor) {
     return std::isalnum(letter) != 0 || letter == ' ' || letter == '_';
   });
   return end + kPaddingBytes < file_size && !next.starts_with("ID3") &&
-         (!is_chunk || has_any(next, {"RIFF", "RF64", "FORM", "caff"}));
+         (!is_chunk || has_any(next, {"RIFF", "RF64", "FORM", "caff"})) &&
+         !is_padded_from(descriptor, end);
 }
 
 /// libsndfile tells of a wrong size only in its log, as in "data : 64000 (should be 16000)".
@@ -139,7 +147,7 @@ Length length_at_start(SNDFILE* sound, const SF_INFO& info, int descriptor) {
 
 bool goes_on_past_end(const SF_INFO& info, int descriptor) {
   const int container = info.format & SF_FORMAT_TYPEMASK;
-  if (container != SF_FORMAT_FLAC && container != SF_FORMAT_MPEG) {
+  if (container != SF_FORMAT_FLAC && container != SF_FORMAT_MPEG && container != SF_FORMAT_OGG) {
     return false;
   }
   // A tag can hold a picture.

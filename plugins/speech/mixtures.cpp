@@ -37,6 +37,7 @@ struct MixtureOptions {
   int64_t level = -25;
   int64_t level_spread = 10;
   int64_t num_workers = 4;
+  bool list_as_in_1_0 = false;
   std::string on_bad_clip = "skip";
 
   static void describe(trainer::Args<MixtureOptions>& args) {
@@ -94,6 +95,9 @@ struct MixtureOptions {
     args.field("num_workers", &O::num_workers,
                "The number of threads that open the files before training starts.")
         .min(0);
+    args.field("list_as_in_1_0", &O::list_as_in_1_0,
+               "Also read the files in litter such as #recycle, as release 1.0 did. -R sets this "
+               "for a run of that release.");
     BadClips::describe(args);
   }
 };
@@ -107,9 +111,9 @@ struct Source {
   bool preload;
   std::vector<Clip>* clips;
 
-  void list(int64_t rate, std::vector<std::string>& missing,
+  void list(const MixtureOptions& options, std::vector<std::string>& missing,
             const trainer::Context& context) const {
-    const std::vector<std::string> entries = read_source(path, context);
+    const std::vector<std::string> entries = read_source(path, context, options.list_as_in_1_0);
     TORCH_CHECK(offset < std::ssize(entries), key, ": ", path.string(), " has ", entries.size(),
                 " audio files", offset == 0 ? "" : c10::str(", and ", key, "_offset is ", offset));
     const int64_t left = std::ssize(entries) - offset;
@@ -119,7 +123,7 @@ struct Source {
       if (const fs::path file = locate(entry, path); file.empty()) {
         missing.push_back(c10::str(entry, " (in ", path.filename().string(), ")"));
       } else {
-        clips->emplace_back(file, rate);
+        clips->emplace_back(file, options.sr);
       }
     }
   }
@@ -153,7 +157,7 @@ class Mixtures : public SpeechSet {
     const std::vector<Source> all = sources();
     std::vector<std::string> missing;
     for (const Source& source : all) {
-      source.list(rate(), missing, context);
+      source.list(options, missing, context);
     }
     TORCH_CHECK(missing.empty(), "these files do not exist:", common::as_lines(missing),
                 "\na relative path starts beside its list, or at the working directory");

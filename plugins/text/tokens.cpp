@@ -16,6 +16,7 @@ struct TokensOptions {
   std::vector<fs::path> files;
   int64_t context = 256;
   fs::path cache_dir = "${XDG_CACHE_HOME:-~/.cache}/trainer/tokens";
+  bool list_as_in_1_0 = false;
   TokenizerOptions tokenizer;
 
   static void describe(trainer::Args<TokensOptions>& args) {
@@ -28,6 +29,9 @@ struct TokensOptions {
         .existing();
     args.field("context", &O::context, "The number of tokens in a sample.").min(1).max(1e8);
     args.field("cache_dir", &O::cache_dir, "The folder in which tokenised text is kept.");
+    args.field("list_as_in_1_0", &O::list_as_in_1_0,
+               "Also read litter such as desktop.ini, as release 1.0 did. -R sets this for a run "
+               "of that release.");
     args.section("tokenizer", &O::tokenizer, "How text is turned into tokens.");
   }
 };
@@ -45,8 +49,9 @@ TokenFiles list_files(const TokensOptions& options, const trainer::Context* cont
   for (const fs::path& path : options.files) {
     const std::size_t ready_before = files.ready_made.size();
     const std::size_t texts_before = files.texts.size();
-    for (const fs::path file : fs::is_directory(path) ? listing.data_in(common::FolderWalk(path))
-                                                      : std::vector{path.string()}) {
+    for (const fs::path file :
+         fs::is_directory(path) ? listing.data_in(common::FolderWalk(path, options.list_as_in_1_0))
+                                : std::vector{path.string()}) {
       (holds_tokens(file) ? files.ready_made : files.texts).push_back(file);
     }
     const bool is_mixed = files.ready_made.size() > ready_before;

@@ -13,7 +13,7 @@ class BadImages {
   /// It stops at the first.
   BadImages() = default;
   BadImages(const std::string& policy, const trainer::Context& context)
-      : skips_(policy == "skip"), warnings_(context) {}
+      : skips_(policy == "skip"), skipped_(context), doubts_(context) {}
 
   template <class Options>
   static void describe(trainer::Args<Options>& args) {
@@ -24,22 +24,24 @@ class BadImages {
 
   /// Throws, or warns once. Any thread may call it.
   void report(const BadImage& problem) const {
-    if (!skips_) {
+    if (!skips_ || !skipped_) {
       throw problem;
     }
-    warn(std::string(problem.what()) + "; it is skipped");
+    skipped_->warn(std::string(problem.what()) + "; it is skipped");
   }
 
   /// Warns once of an image that is used all the same.
   void warn(const std::string& message) const {
-    if (warnings_) {
-      warnings_->warn(message);
+    if (doubts_) {
+      doubts_->warn(message);
     }
   }
 
  private:
   bool skips_ = false;
-  std::optional<common::FileWarnings> warnings_;
+  /// Each has its own limit, so that many doubts do not hide a damaged file.
+  std::optional<common::FileWarnings> skipped_;
+  std::optional<common::FileWarnings> doubts_;
 };
 
 }  // namespace vision

@@ -85,8 +85,10 @@ class ClassFolders : public ImageList {
   }
 
   void add_files(const fs::path& folder, int64_t number) {
-    for (std::string& file :
-         listing_.data_in(common::FolderWalk(folder, options_->list_as_in_1_0))) {
+    const bool is_old = options_->list_as_in_1_0;
+    const fs::path parent =
+        is_old || classes.empty() || !options_->classes.empty() ? "" : options_->root;
+    for (std::string& file : listing_.data_in(common::FolderWalk(folder, is_old, parent))) {
       files.emplace_back(std::move(file), number);
     }
   }

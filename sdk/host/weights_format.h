@@ -39,8 +39,8 @@ class WeightsFormat {
   /// Returns every dict that has tensors, with the outermost last. For a damaged file, it throws an
   /// Error with the reason.
   virtual std::vector<StateDict> read(std::string_view bytes) const = 0;
-  /// It reads no tensor.
-  virtual Metadata read_metadata(std::string_view bytes) const = 0;
+  /// The text of that name, which is empty if the file has none. It reads no tensor.
+  virtual std::string read_metadata(std::string_view bytes, const std::string& name) const = 0;
   virtual void write(const TensorMap& tensors, const Metadata& metadata,
                      const ByteWriter& output) const = 0;
 };

@@ -94,6 +94,14 @@ TEST_F(Published, AnAverageBesideTheModelIsNamedAndCanBeChosen) {
   const core::WeightMatch chosen = core::match_weights(model_, dicts, {.prefix = "ema."});
   EXPECT_EQ(chosen.path, "ema");
   EXPECT_THAT(chosen.rivals, ElementsAre());
+
+  TensorMap flat = prefixed("ema.", file_);
+  flat.merge(prefixed("model.", file_));
+  const core::WeightMatch strict = match(
+      flat, {.prefix = "ema.",
+             .leaves_out = [](const std::string& name) { return name.starts_with("model."); }});
+  EXPECT_TRUE(strict.exact());
+  EXPECT_THAT(strict.left_out, ElementsAre());
 }
 
 TEST_F(Published, QuantizedAndTransposedTensorsDoNotFit) {
@@ -109,7 +117,12 @@ TEST(ClassChanges, TellARenamedClassFromAMovedOne) {
   EXPECT_TRUE(core::ClassChanges({"cat", "dog"}, {"dog"}).has_moved);
   EXPECT_EQ(core::ClassChanges({}, {"dog"}).text, "");
   const core::ClassNames latin = {"caf\xE9", "\"quoted\""};
-  EXPECT_EQ(core::ClassChanges(core::class_names_in(core::to_metadata(latin)), latin).text, "");
+  std::string bytes;
+  core::write_safetensors(
+      {}, [&](std::string_view piece) { bytes += piece; }, core::to_metadata(latin));
+  const core::ClassNames saved = core::class_names_in(core::safetensors_format(), bytes);
+  EXPECT_EQ(saved.size(), 2);
+  EXPECT_EQ(core::ClassChanges(saved, latin).text, "");
 }
 
 }  // namespace

@@ -176,6 +176,14 @@ TEST_F(Dropped, WeightsAreNamedWithTheSettingThatDropsThem) {
   EXPECT_THAT(failure(2, "strict", turned), AllOf(has("transposed"), Not(has("add --no-strict"))));
   EXPECT_THAT(train("lax", turned + Words{"--no-strict"}).err,
               has("probably wrong: layers.3.weight"));
+
+  TensorMap renamed = weights("first");
+  renamed["head.weight"] = renamed.extract("layers.6.weight").mapped();
+  bytes.clear();
+  core::write_safetensors(renamed, [&](std::string_view piece) { bytes += piece; });
+  write("renamed.safetensors", bytes);
+  EXPECT_THAT(failure(2, "renamed", model + Words{"-P", "renamed.safetensors"}),
+              has("if head.weight is layers.6.weight under another name"));
 }
 
 }  // namespace

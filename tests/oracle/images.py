@@ -2,7 +2,7 @@
 
 images.py files                  writes images/ of every kind, and expected.safetensors
 images.py damaged                writes images/ that are damaged or no single image, and lists them
-images.py names FILE             prints the class names of an export
+images.py names FILE             prints the class names of an export, and adds litter to a zip
 images.py resnet DEPTH [WEIGHTS] writes inputs.safetensors and expected.safetensors, and without
                                  WEIGHTS, random ones in weights.safetensors
 """
@@ -98,6 +98,17 @@ def write_damaged():
     stray = Path("plain.jpg").read_bytes().replace(b"\xff\xda", b"junk\xff\xda", 1)
     (folder / "whole with stray bytes.jpg").write_bytes(stray)
     (folder / "cut with stray bytes.jpg").write_bytes(stray[:-500])
+    plain = Path("plain.jpg").read_bytes()
+    (folder / "zeros.jpg").write_bytes(plain[:-200] + bytes(4000))
+    for codec, image in {"jpeg": noise, "group4": noise.convert("1")}.items():
+        image.save("strips.tif", compression=codec)
+        strips = Path("strips.tif").read_bytes()
+        end = b"\xff\xd9" if codec == "jpeg" else bytes(100)
+        (folder / f"{codec}.tif").write_bytes(strips[:500] + end + strips[500 + len(end) :])
+    bitmap = Path("whole.bmp").read_bytes()
+    (folder / "16 bits.bmp").write_bytes(
+        bitmap[:28] + b"\x10" + bitmap[29:34] + bytes(4) + bitmap[38:]
+    )
     others = {"save_all": True, "append_images": [noise.rotate(90)]}
     noise.save(folder / "pages.tif", **others)
     noise.save(folder / "animation.webp", **others)
@@ -109,7 +120,9 @@ def write_damaged():
 def read_names(file):
     if file.endswith(".pt"):
         assert all(map(torch.is_tensor, torch.load(file, weights_only=True).values()))
-        return json.loads(zipfile.ZipFile(file).read("archive/extra/class_names"))
+        with zipfile.ZipFile(file, "a") as archive:
+            archive.writestr("__MACOSX/._archive", "as when it is zipped again")
+            return json.loads(archive.read("archive/extra/class_names"))
     return json.loads(safe_open(file, "pt").metadata()["class_names"])
 
 

@@ -56,7 +56,7 @@ void try_pickle(std::string_view bytes) {
 }
 
 void try_torch_file(std::string_view bytes) {
-  torch_files::torch_file_metadata(bytes);
+  torch_files::torch_file_metadata(bytes, "class_names");
   for (const StateDict& dict : torch_files::parse_torch_file(bytes)) {
     touch(dict.tensors);
   }

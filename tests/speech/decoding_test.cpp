@@ -43,6 +43,7 @@ TEST_F(Decoding, WholeFilesGiveNoWarningEvenWithTags) {
         wav + std::string("ID3\3\0\0\0\0\x20\0", 10) + std::string(4096, '\0'));
   write("clean/whole with a chunk.wav",
         wav + std::string("JUNK\0\x10\0\0", 8) + std::string(4096, '\0'));
+  write("clean/whole with padding.wav", wav + std::string(2048, '\0'));
   write("clean/whole from a pipe.wav", wav.replace(wav.find("data") + 4, 4, "\xFF\xFF\xFF\xFF"));
   EXPECT_THAT(warnings(), Not(has("clean/whole")));
 }
@@ -61,13 +62,15 @@ TEST_F(Decoding, FilesThatAreCutShortAreNamed) {
 TEST_F(Decoding, FilesThatGoOnPastTheirHeaderAreNamed) {
   for (const auto& [extension, format] : formats_) {
     write("clean/joined." + extension, encoded(format) + encoded(format, hiss(6)));
+    const std::string once = encoded(format, hiss(4));
+    write("clean/twice." + extension, once + once);
   }
   std::string wav = encoded(formats_.at("wav"), hiss(2));
   write("clean/unfinished.wav", wav.replace(wav.find("data") + 4, 4, std::string("\0\x10\0\0", 4)));
   const std::string said = warnings();
   EXPECT_THAT(said, has("unfinished.wav: it is longer than its header says"));
   for (const auto& entry : formats_) {
-    EXPECT_THAT(said, has("clean/joined." + entry.first));
+    EXPECT_THAT(said, has("clean/joined." + entry.first, "clean/twice." + entry.first));
   }
 }
 
@@ -85,6 +88,15 @@ TEST_F(Decoding, ClipsThatAreLeftOutAreNamedAndTooManyStopTheRun) {
     write(c10::str("noise/empty ", number, ".wav"), "");
   }
   EXPECT_THAT(failure(2, "few", {}), has("5 of 7 clips of noise_dataset", "max_skipped_share"));
+}
+
+TEST_F(Decoding, ARunOfTheFirstReleaseKeepsItsLitter) {
+  write_audio("clean/#recycle/old.wav", voice(1));
+  train("run", set({"train_dataset.args.list_as_in_1_0=true"}));
+  EXPECT_THAT(failure(2, "run", Words{"-R"} + set({"train_dataset.args.list_as_in_1_0=false"})),
+              has("had 9 samples"));
+  ASSERT_EQ(script("sed -i /list_as_in_1_0/d run/config.toml").status, 0);
+  EXPECT_THAT(train("run", {"-R"}).err, Not(has("other data")));
 }
 
 TEST_F(Decoding, AResumeNoticesOtherNoise) {

@@ -65,6 +65,12 @@ TEST_F(Text, IsTokenisedOnceAndAgainWhenItChanges) {
   EXPECT_THAT(targets("third"), ElementsAre('y', 'z', 0xC3, 0xA9));
 }
 
+TEST_F(Text, HasLitterOnlyInARunOfTheFirstRelease) {
+  write("text/desktop.ini", "xy");
+  EXPECT_EQ(targets("new").back(), 'j');
+  EXPECT_EQ(targets("old", set({"train_dataset.args.list_as_in_1_0=true"})).back(), 'y');
+}
+
 TEST_F(Text, OfSeveralMegabytesLosesNoByte) {
   std::string text;
   while (text.size() < 2'200'000) {

@@ -157,10 +157,11 @@ TEST_F(Classes, TooManySkippedSamplesStopTheRun) {
     train(table + " allowed", flags + set({table + ".dataloader.max_skipped_share=0.2"}));
   }
   damage("many/blue", 70);
-  EXPECT_THAT(failure(1, "short",
-                      set({"train_dataset={ args.root = 'many', dataloader.shuffle = false }",
-                           "trainer.train.max_steps=4"})),
-              has("24 of 24 samples"));
+  EXPECT_THAT(
+      failure(1, "short",
+              set({"train_dataset={ args.root = 'many', dataloader.shuffle = false }",
+                   "train_dataset.dataloader.max_skipped_share=0.5", "trainer.train.max_steps=4"})),
+      has("24 of 24 samples"));
 }
 
 TEST_F(Classes, LitterIsNoClassAndAllElseThatIsLeftOutIsNamed) {
@@ -180,6 +181,14 @@ TEST_F(Classes, LitterIsNoClassAndAllElseThatIsLeftOutIsNamed) {
   EXPECT_THAT(train("others").err, has("train/loose.png", "red/moving.gif", "red/bare",
                                        "red/.secret.png", "train/amber"));
   EXPECT_EQ(largest_difference(weights("others"), weights("clean")), 0);
+}
+
+TEST_F(Classes, ALinkBackToTheRootAddsNoImages) {
+  const Words wider = set({"model.args.num_classes=4"});
+  train("clean", wider);
+  fs::create_directory_symlink(".", "train/zall");
+  EXPECT_THAT(train("linked", wider).err, has("no image in", "zall"));
+  EXPECT_EQ(largest_difference(weights("linked"), weights("clean")), 0);
 }
 
 TEST_F(Classes, ARunOfTheFirstReleaseKeepsItsListing) {
@@ -217,6 +226,8 @@ TEST_F(ClassesWithPython, NamesAreReadFromBothKindsOfExport) {
   for (const std::string file : {"weights.pt", "weights.safetensors"}) {
     ASSERT_EQ(trainer({"--export", "run", "-o", file}).status, 0);
     EXPECT_EQ(python("images.py", {"names", file}), Json::array({"blue", "green", "red"}));
+    train(file + " out", {"-P", file, "--predict", "val"});
+    EXPECT_EQ(read_lines(file + " out/green/1.jsonl").at(0)["class"], "green");
   }
 }
 

@@ -144,6 +144,8 @@ def graphs(recipe: str, extra: Sequence[str], machine: Machine) -> str:
 
 def label_out_of_range(machine: Machine) -> str:
     settings = [*short_form("fashion_mnist"), "model.args.num_classes=3"]
+    # With the highest label ignored, the others pass the check before step 1 and reach the kernel.
+    settings.append("loss_function.args.ignore_index=9")
     run = machine.run("device", "fashion_mnist", settings, status=1)
     require_words(run, "std.cross_entropy", "class label" if machine.on_gpu else "out of bounds")
     return "the error names the loss and the cause"

@@ -12,8 +12,8 @@ class TorchFormat : public host::WeightsFormat {
   std::vector<StateDict> read(std::string_view bytes) const override {
     return parse_torch_file(bytes);
   }
-  host::Metadata read_metadata(std::string_view bytes) const override {
-    return torch_file_metadata(bytes);
+  std::string read_metadata(std::string_view bytes, const std::string& name) const override {
+    return torch_file_metadata(bytes, name);
   }
   void write(const TensorMap& tensors, const host::Metadata& metadata,
              const host::ByteWriter& output) const override {

@@ -119,18 +119,13 @@ std::vector<StateDict> parse_legacy(std::string_view bytes) {
   });
 }
 
-host::Metadata zip_metadata(std::string_view bytes) {
+std::string zip_text(std::string_view bytes, const std::string& record) {
   caffe2::serialize::PyTorchStreamReader zip(std::make_shared<BytesAdapter>(bytes));
-  host::Metadata metadata;
-  std::size_t allowance = bytes.size();
-  for (const std::string& name : zip.getAllRecords()) {
-    if (name.starts_with(kExtra) && zip.getRecordSize(name) <= allowance) {
-      const auto [data, size] = zip.getRecord(name);
-      metadata[name.substr(kExtra.size())].assign(static_cast<const char*>(data.get()), size);
-      allowance -= size;
-    }
+  if (!zip.hasRecord(record) || zip.getRecordSize(record) > bytes.size()) {
+    return "";
   }
-  return metadata;
+  const auto [data, size] = zip.getRecord(record);
+  return {static_cast<const char*>(data.get()), size};
 }
 
 template <class Read>
@@ -157,9 +152,10 @@ std::vector<StateDict> parse_torch_file(std::string_view bytes) {
       [&] { return bytes.starts_with(kZipMagic) ? parse_zip(bytes) : parse_legacy(bytes); });
 }
 
-host::Metadata torch_file_metadata(std::string_view bytes) {
-  return with_plain_errors(
-      [&] { return bytes.starts_with(kZipMagic) ? zip_metadata(bytes) : host::Metadata{}; });
+std::string torch_file_metadata(std::string_view bytes, const std::string& name) {
+  return with_plain_errors([&] {
+    return bytes.starts_with(kZipMagic) ? zip_text(bytes, std::string(kExtra) + name) : "";
+  });
 }
 
 void write_torch_file(const TensorMap& tensors, const host::ByteWriter& write,

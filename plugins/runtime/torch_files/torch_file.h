@@ -15,8 +15,8 @@ bool looks_like_torch_file(std::string_view bytes);
 /// Reads the zip format, and the one from before PyTorch 1.6. Throws an Error with the reason.
 std::vector<StateDict> parse_torch_file(std::string_view bytes);
 
-/// What write_torch_file was given. Other files have none.
-host::Metadata torch_file_metadata(std::string_view bytes);
+/// One of the texts that write_torch_file was given. Other files have none.
+std::string torch_file_metadata(std::string_view bytes, const std::string& name);
 
 /// A plain dict of tensors, which torch.load(weights_only=True) takes. Each text of `metadata` is a
 /// record "extra/NAME" of the zip, which torch.load passes over.

@@ -12,9 +12,13 @@ StoredImage decode_bmp(std::string_view bytes) {
   const auto destroy = [](PIX* pix) { pixDestroy(&pix); };
   const Pix stored(pixReadMemBmp(reinterpret_cast<const l_uint8*>(bytes.data()), bytes.size()),
                    destroy);
-  const Pix colour(stored ? pixConvertTo32(stored.get()) : nullptr, destroy);
+  // Leptonica takes 16 bits of colour for grey.
+  const bool is_readable = stored && pixGetDepth(stored.get()) != 16;
+  const Pix colour(is_readable ? pixConvertTo32(stored.get()) : nullptr, destroy);
   if (!colour) {
-    throw BadImage("it is truncated or damaged, or is a compressed BMP");
+    throw BadImage(
+        "it is truncated or damaged, or is a BMP with compression, bit masks or 16 bits a pixel; "
+        "save such a BMP as a PNG");
   }
   const torch::Tensor pixels =
       make_pixels(pixGetHeight(colour.get()), pixGetWidth(colour.get()), 3, torch::kByte);

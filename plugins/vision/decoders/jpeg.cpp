@@ -63,6 +63,8 @@ StoredImage decode_jpeg(std::string_view bytes) {
     JSAMPROW row = pixels.data_ptr<uint8_t>() + (decoder.output_scanline * pixels.stride(0));
     jpeg_read_scanlines(&decoder, &row, 1);
   }
+  // Zeros, as a download leaves them, decode as pixels. Only the lack of an end marker shows it.
+  jpeg_finish_decompress(&decoder);
   if (decoder.out_color_space == JCS_CMYK) {
     // Adobe's files, which are all that occur, store each ink inverted.
     pixels = (pixels.slice(2, 0, 3) * (pixels.slice(2, 3) / 255.0)).round().to(torch::kByte);

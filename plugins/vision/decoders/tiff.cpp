@@ -16,7 +16,7 @@ class TiffFile {
         TIFFOpenOptionsAlloc(), TIFFOpenOptionsFree);
     TIFFOpenOptionsSetMaxSingleMemAlloc(options.get(), 8 * kMaxPixels);
     TIFFOpenOptionsSetErrorHandlerExtR(options.get(), keep_message, &error_);
-    TIFFOpenOptionsSetWarningHandlerExtR(options.get(), keep_message, &warning_);
+    TIFFOpenOptionsSetWarningHandlerExtR(options.get(), keep_loss, &error_);
     // Without "m" it maps the file, and one that shrinks meanwhile would crash the rank.
     tiff_.reset(TIFFOpenExt(file.c_str(), "rm", options.get()));
     require(tiff_ != nullptr);
@@ -38,12 +38,14 @@ class TiffFile {
       throw BadImage(c10::str("it has ", samples, " bands, and is neither grey nor RGB"));
     }
     const int orientation = field<uint16_t>(TIFFTAG_ORIENTATION);
+    error_.clear();
     // libtiff's conversion would drop the lower 8 of 16 bits, and multiply by any alpha.
-    return {.pixels = is_direct && (bits == 8 || bits == 16)
-                          ? read_samples(samples, bits == 8 ? torch::kByte : torch::kUInt16)
-                                .slice(2, 0, channels)
-                          : read_converted(orientation),
-            .orientation = orientation};
+    const torch::Tensor pixels =
+        is_direct && (bits == 8 || bits == 16)
+            ? read_samples(samples, bits == 8 ? torch::kByte : torch::kUInt16).slice(2, 0, channels)
+            : read_converted(orientation);
+    require(error_.empty());
+    return {.pixels = pixels, .orientation = orientation};
   }
 
  private:
@@ -53,6 +55,21 @@ class TiffFile {
     std::array<char, 256> text{};
     static_cast<void>(std::vsnprintf(text.data(), text.size(), format, arguments));
     *static_cast<std::string*>(message) = text.data();
+    return 1;
+  }
+
+  /// The JPEG and fax codecs only warn when they make pixels up. Other warnings, such as of unknown
+  /// tags, are common in real files.
+  [[gnu::format(printf, 4, 0)]] static int keep_loss(TIFF* tiff, void* message, const char* module,
+                                                     const char* format, va_list arguments) {
+    std::string text;
+    keep_message(tiff, &text, module, format, arguments);
+    for (const char* loss :
+         {"Premature", "premature", "bad Huffman", "instead of RST", "Line length mismatch"}) {
+      if (text.find(loss) != std::string::npos) {
+        *static_cast<std::string*>(message) = text;
+      }
+    }
     return 1;
   }
 
@@ -125,8 +142,6 @@ class TiffFile {
   }
 
   std::string error_;
-  /// Real files give many, such as of unknown tags. Kept here, they are not printed.
-  std::string warning_;
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};
 };
 

@@ -38,11 +38,13 @@ void apply_flags(Task& task, const Options& options) {
   }
 }
 
-/// Release 1.0.0 read fewer kinds of images, and took a folder of litter for a class. Its runs keep
+/// Release 1.0.0 read fewer kinds of images, and took litter for data. Its runs keep
 /// that listing, or they would go on with other samples under other numbers.
 void keep_old_listing(Value& config, const Value& saved) {
   const Value* path = saved.find("path");
-  if (path != nullptr && path->text == "vision.ImageFolder") {
+  constexpr std::array kListers = {"vision.ImageFolder", "text.Tokens", "speech.Mixtures",
+                                   "dataset_train.Dataset"};
+  if (path != nullptr && std::ranges::count(kListers, path->text) > 0) {
     const Value* was = find_path(saved, "args.list_as_in_1_0");
     if (Value* args = config.find("args");
         (was == nullptr || was->boolean) && args != nullptr && args->is_table() &&

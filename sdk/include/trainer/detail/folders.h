@@ -25,8 +25,13 @@ inline bool is_litter(std::string_view name) {
 class FolderWalk {
  public:
   FolderWalk() = default;
-  explicit FolderWalk(const std::filesystem::path& folder, bool keeps_litter = false)
+  /// With a `parent`, a link that leads back to that is a circle too.
+  explicit FolderWalk(const std::filesystem::path& folder, bool keeps_litter = false,
+                      const std::filesystem::path& parent = {})
       : keeps_litter_(keeps_litter) {
+    if (!parent.empty()) {
+      open_.push_back(std::filesystem::canonical(parent) / "");
+    }
     visit(folder);
   }
 
