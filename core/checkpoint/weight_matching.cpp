@@ -79,6 +79,15 @@ void add_pair(WeightMatch::Pair pair, WeightMatch& match,
   }
 }
 
+void add_extras(const std::vector<const TensorMap::value_type*>& unused, WeightMatch& match) {
+  for (const auto* entry : unused) {
+    // Many such names are a second model, and no tie.
+    if (unused.size() > kMaxListed || !repeats_a_pair(entry->second, match)) {
+      match.extra.push_back(entry->first);
+    }
+  }
+}
+
 /// `covered` gets the model's tensors that the dict has a name for.
 WeightMatch match_dict(const TensorMap& model, const StateDict& dict, const MatchOptions& options,
                        std::set<const void*>& covered) {
@@ -123,12 +132,7 @@ WeightMatch match_dict(const TensorMap& model, const StateDict& dict, const Matc
     add_pair({.name = name, .target = model.at(name), .value = candidate.entry->second}, match,
              loaded);
   }
-  for (const auto* entry : unused) {
-    // Many such names are a second model, and no tie.
-    if (unused.size() > kMaxListed || !repeats_a_pair(entry->second, match)) {
-      match.extra.push_back(entry->first);
-    }
-  }
+  add_extras(unused, match);
   return match;
 }
 

@@ -127,7 +127,7 @@ void CheckpointWriter::save(Manifest manifest) {
   });
 }
 
-void CheckpointWriter::attempt(std::int64_t step, const std::function<void()>& part) const {
+void CheckpointWriter::attempt(std::int64_t step, const std::function<void()>& part) {
   try {
     part();
   } catch (const std::exception& error) {

@@ -28,7 +28,7 @@ class CheckpointWriter {
   void check_finite(const Snapshot& snapshot) const;
   void write(Snapshot snapshot) const;
   /// Runs a part of the save of `step`, and says in its errors what they mean for the run.
-  void attempt(std::int64_t step, const std::function<void()>& part) const;
+  static void attempt(std::int64_t step, const std::function<void()>& part);
 
   const RankContext* rank_;
   Components* components_;

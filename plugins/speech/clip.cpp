@@ -41,7 +41,7 @@ at::Tensor Clip::read(int64_t start, int64_t count, const BadClips& bad_clips, b
   }
   if (!reader.flaw().empty()) {
     bad_clips.report_flaw(*this, reader.flaw());
-  } else if (reader.frames() * rate_ / reader.rate() + 1 < length_) {
+  } else if ((reader.frames() * rate_ / reader.rate()) + 1 < length_) {
     bad_clips.report_flaw(*this, "it has become shorter since the run began");
   }
   return fit_length(resample(samples, reader.rate(), rate_).slice(1, skipped), count);

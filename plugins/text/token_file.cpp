@@ -68,8 +68,9 @@ void refuse_wider_tokens(const at::Tensor& tokens, const fs::path& file) {
     return;
   }
   const bool has_gaps = highest_at(1, 2) == 0 && highest_at(0, 2) > 1;
-  if (!has_gaps &&
-      !(is_narrow && start.numel() >= 64 && highest_at(1, 2) <= 3 && highest_at(0, 2) >= 256)) {
+  const bool has_tiny_halves =
+      is_narrow && start.numel() >= 64 && highest_at(1, 2) <= 3 && highest_at(0, 2) >= 256;
+  if (!has_gaps && !has_tiny_halves) {
     return;
   }
   TORCH_CHECK(is_narrow && highest_at(2, 4) > 0, file.string(),

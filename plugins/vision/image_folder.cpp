@@ -37,6 +37,7 @@ class ImageFolder : public trainer::Dataset,
     files_ = std::move(found.files);
     if (context.class_names().empty() && !options_.classes.empty()) {
       std::vector<std::string> numbered;
+      numbered.reserve(options_.classes.size());
       for (const std::string& name : options_.classes) {
         numbered.push_back(c10::str(numbered.size(), " ", name));
       }

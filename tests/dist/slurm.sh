@@ -4,24 +4,38 @@ set -euo pipefail
 # shellcheck source=tools/lib/environment.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../../tools/lib/environment.sh"
 
+# Unpacks Debian's Slurm, and the libraries that this machine lacks, without installing them.
+# conda-forge's build cannot load its own plugins.
+unpack_slurm() {
+  local folder=$1 package program
+  local apt=(apt-get -qq -o "Dir::State::Lists=$folder/lists" -o "Dir::Cache=$folder" -o APT::Sandbox::User=root)
+  mkdir -p "$folder"/{lists,archives}/partial
+  "${apt[@]}" update
+  "${apt[@]}" install --download-only --reinstall --no-install-recommends slurmctld slurmd slurm-client
+  for package in "$folder"/archives/*.deb; do dpkg-deb --extract "$package" "$folder"; done
+  # These links are otherwise made by the installation.
+  for program in "$folder"/usr/sbin/*-wlm; do ln -sf "${program##*/}" "${program%-wlm}"; done
+}
+
 if [[ ${1:-} != --inside ]]; then
-  use_environment slurm
-  slurm=$prefix
-  use_preset "$(choose_preset)"
-  (build "$(choose_preset)" product)
-  if ((EUID != 0)) || ! unshare --net --uts --pid --fork --mount-proc true; then
-    say "Skipping the tests under Slurm, whose daemons need root and namespaces"
+  if ((EUID != 0)) || ! have apt-get || ! unshare --net --uts --pid --fork --mount-proc true; then
+    say "Skipping the tests under Slurm, which need Debian's tools, root and namespaces"
     exit 0
   fi
+  use_preset "$(choose_preset)"
+  (build "$(choose_preset)" product)
   work=$(mktemp -d)
   trap 'rm -rf "$work"' EXIT
+  unpack_slurm "$work/slurm"
   # When its first process ends, so does everything in the namespace.
-  PATH=$build_folder/bin:$slurm/bin:$slurm/sbin:$PATH:/usr/sbin:/sbin \
-    timeout 900 unshare --net --uts --pid --kill-child --mount-proc "$0" --inside "$work"
+  PATH=$build_folder/bin:$PATH:/usr/sbin:/sbin \
+    timeout --foreground --signal=KILL 600 unshare --net --uts --pid --kill-child --mount-proc "$0" --inside "$work"
   exit
 fi
 
 cd "$2"
+# Slurm looks for its parts under /usr. Only this namespace sees the mount.
+mount -t overlay overlay -o "lowerdir=$PWD/slurm/usr:/usr" /usr
 hostname localhost
 ip link set lo up
 # Without an address that is no loopback, Slurm's name lookups find nothing.
@@ -47,12 +61,16 @@ NodeName=localhost NodeAddr=127.0.0.1 CPUs=4
 PartitionName=all Nodes=ALL Default=YES
 END
 slurmctld -D >slurmctld.log 2>&1 &
+controller=$!
 slurmd -D >slurmd.log 2>&1 &
+node=$!
 trap '(($? == 0)) || tail -n 15 ./*.log ./*.out >&2' EXIT
 
 # eventually COMMAND...
 eventually() {
-  for _ in $(seq 1200); do
+  local deadline=$((SECONDS + 120))
+  while ((SECONDS < deadline)); do
+    for daemon in "$controller" "$node"; do kill -0 "$daemon" || die "a daemon of Slurm has ended"; done
     "$@" 2>/dev/null && return
     sleep 0.1
   done
