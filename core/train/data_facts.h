@@ -2,6 +2,7 @@
 
 // What a run's datasets say about themselves, and what saved weights say about their data.
 
+#include "core/checkpoint/manifest.h"
 #include "core/log/run_folder.h"
 #include "core/train/components.h"
 
