@@ -8,15 +8,30 @@
 namespace trainer::core {
 namespace {
 
+using Convolution = HasConvolutions::Convolution;
+
+std::vector<Convolution> convolutions_of(const Model& model) {
+  std::vector<Convolution> all;
+  for (const auto& module : model.modules()) {
+    if (const auto* plain = module->as<torch::nn::Conv2d>()) {
+      all.push_back(
+          {.weight = plain->weight, .stride = std::ranges::max(*plain->options.stride())});
+    } else if (const auto* transposed = module->as<torch::nn::ConvTranspose2d>()) {
+      all.push_back({.weight = transposed->weight, .is_transposed = true});
+    } else if (const auto* own = dynamic_cast<const HasConvolutions*>(module.get())) {
+      std::ranges::move(own->convolutions(), std::back_inserter(all));
+    }
+  }
+  return all;
+}
+
 /// With fewer input channels than a vector register holds, oneDNN 3.7 writes out of bounds in the
 /// channels-last backward pass of a strided 1 x 1 convolution.
-bool breaks_channels_last(const std::shared_ptr<torch::nn::Module>& module) {
+bool breaks_channels_last(const Convolution& convolution) {
   constexpr std::int64_t kWidestVector = 16;
-  const auto* convolution = module->as<torch::nn::Conv2d>();
-  return convolution != nullptr && convolution->weight.is_cpu() &&
-         convolution->weight.size(1) < kWidestVector &&
-         convolution->weight.size(2) * convolution->weight.size(3) == 1 &&
-         std::ranges::max(*convolution->options.stride()) > 1;
+  const at::Tensor& weight = convolution.weight;
+  return !convolution.is_transposed && weight.is_cpu() && weight.size(1) < kWidestVector &&
+         weight.size(2) * weight.size(3) == 1 && convolution.stride > 1;
 }
 
 }  // namespace
@@ -24,18 +39,13 @@ bool breaks_channels_last(const std::shared_ptr<torch::nn::Module>& module) {
 // A convolution with channels-last weights gives channels-last results, whatever its input, so the
 // layout spreads through the model by itself.
 void ChannelsLast::convert(Model& model) {
-  if (std::ranges::any_of(model.modules(), breaks_channels_last)) {
+  const std::vector<Convolution> convolutions = convolutions_of(model);
+  if (std::ranges::any_of(convolutions, breaks_channels_last)) {
     return;
   }
-  for (const auto& module : model.modules()) {
-    at::Tensor weight;
-    if (const auto* convolution = module->as<torch::nn::Conv2d>()) {
-      weight = convolution->weight;
-    } else if (const auto* transposed = module->as<torch::nn::ConvTranspose2d>()) {
-      weight = transposed->weight;
-    }
+  for (const Convolution& convolution : convolutions) {
     // Not contiguous(): with one input channel, it would keep strides that read as the old layout.
-    if (weight.defined() && weight.is_leaf()) {
+    if (const at::Tensor& weight = convolution.weight; weight.defined() && weight.is_leaf()) {
       weight.set_data(weight.detach().clone(at::MemoryFormat::ChannelsLast));
       watch_views();
     }

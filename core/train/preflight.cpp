@@ -4,6 +4,7 @@
 
 #include "core/base/error_context.h"
 #include "core/base/text.h"
+#include "core/checkpoint/tensor_copies.h"
 #include "core/train/validation.h"
 
 namespace trainer::core {
@@ -23,6 +24,7 @@ bool can_try_a_batch(const Components& components) {
            const Kind kind = instance.definition->kind;
            const Component* component = instance.component.get();
            return (kind == Kind::kModel || kind == Kind::kLoss || kind == Kind::kDataset) &&
+                  !is_stateless(component) &&
                   (dynamic_cast<const Stateful*>(component) != nullptr ||
                    dynamic_cast<const Subscribes*>(component) != nullptr);
          });
@@ -40,16 +42,21 @@ class ForwardOnly : public detail::TrainStepHost {
   Batch batch_;
 };
 
+void run_forward_passes(const RankContext& rank, const Components& components,
+                        const DataSource& source) {
+  ForwardOnly host(DataLoader(source, /*epoch=*/0, /*offset=*/0).next().batch);
+  TrainStep step(host);
+  const at::NoGradGuard no_grad;
+  const Autocast autocast(rank.runtime.device, rank.runtime.precision);
+  guarded(components.trainer.label, [&] { components.trainer.component->train_step(step); });
+}
+
 /// The error of the forward passes on the first batch of `source`, or nothing.
 std::string try_training_batch(const RankContext& rank, const Components& components,
                                DataSource source) {
   source.workers = source.rank = 0;
   try {
-    ForwardOnly host(DataLoader(source, /*epoch=*/0, /*offset=*/0).next().batch);
-    TrainStep step(host);
-    const at::NoGradGuard no_grad;
-    const Autocast autocast(rank.runtime.device, rank.runtime.precision);
-    components.trainer.component->train_step(step);
+    run_forward_passes(rank, components, source);
     return "";
   } catch (...) {
     return current_error_text();
@@ -75,6 +82,94 @@ void try_batch_of_one(const RankContext& rank, const Components& components) {
         "another batch_size",
         counted(rest, "sample"));
   }
+}
+
+/// The numbers of rows that the ranks get from `source`, but for the one that comes first.
+std::set<std::int64_t> later_batch_sizes(const DataSource& source, bool reaches_the_end) {
+  const Sampler& sampler = source.sampler;
+  const std::int64_t whole = std::min(sampler.global_batch, sampler.dataset_size);
+  const bool has_rest = reaches_the_end && !sampler.drop_last;
+  std::set<std::int64_t> sizes;
+  for (const std::int64_t samples : {whole, has_rest ? sampler.dataset_size % whole : 0}) {
+    for (const std::int64_t rows :
+         {samples / source.world_size, (samples + source.world_size - 1) / source.world_size}) {
+      sizes.insert(samples > 0 && source.pad_to_two_rows ? std::max<std::int64_t>(rows, 2) : rows);
+    }
+  }
+  sizes.erase(0);
+  if (source.world_size == 1) {
+    sizes.erase(whole);
+  }
+  return sizes;
+}
+
+/// A model or a loss from a file may take only some batch sizes, and says so with a SetupError.
+void try_batch_sizes(const RankContext& rank, Components& components,
+                     MetricsLogger::Validation& logged, bool reaches_the_end) {
+  for (const bool trains : {true, false}) {
+    std::optional<DataSource> source = trains ? components.training : components.validation;
+    if (!source) {
+      continue;
+    }
+    for (const std::int64_t rows : later_batch_sizes(*source, reaches_the_end || !trains)) {
+      source->sampler.global_batch = rows;
+      source->workers = source->rank = 0;
+      source->world_size = 1;
+      try {
+        if (trains) {
+          run_forward_passes(rank, components, *source);
+        } else {
+          const EvalMode eval_mode(components.models);
+          try_validation_batch(rank, components, *source, logged, is_stateless);
+        }
+      } catch (const ConfigMistake& error) {
+        fail("{}\nthis came from a batch of {}, which {} will have", error.what(),
+             counted(rows, "sample"), trains ? "training" : "validation");
+      } catch (const Error&) {
+        continue;  // It is for the real batch to report, which may well work.
+      }
+    }
+  }
+}
+
+/// The models and losses that let the host make extra calls.
+std::vector<const ComponentInstance*> open_to_trials(const Components& components) {
+  std::vector<const ComponentInstance*> found;
+  for (const ComponentInstance& instance : components.instances) {
+    if (const Kind kind = instance.definition->kind;
+        (kind == Kind::kModel || kind == Kind::kLoss) && is_stateless(instance.component.get())) {
+      found.push_back(&instance);
+    }
+  }
+  return found;
+}
+
+/// Returns a function that undoes what forward passes have done to buffers and state since now.
+std::function<void()> snapshot(const Components& components) {
+  std::vector<std::pair<at::Tensor, at::Tensor>> buffers;
+  for (const auto& entry : components.models.buffers()) {
+    buffers.emplace_back(entry.second, entry.second.detach().clone());
+  }
+  std::vector<std::pair<Stateful*, detail::StateData>> states;
+  for (const ComponentInstance* instance : open_to_trials(components)) {
+    if (auto* stateful = dynamic_cast<Stateful*>(instance->component.get())) {
+      detail::StateData data;
+      State state(data);
+      guarded(instance->label, [&] { stateful->save_state(state); });
+      states.emplace_back(stateful, detail::StateData{cpu_copies(data.tensors)});
+    }
+  }
+  return [buffers, states]() mutable {
+    const at::NoGradGuard no_grad;
+    for (const auto& [buffer, saved] : buffers) {
+      if (!buffer.equal(saved)) {
+        buffer.resize_as_(saved).copy_(saved);
+      }
+    }
+    for (auto& [stateful, data] : states) {
+      stateful->load_state(State(data));
+    }
+  };
 }
 
 /// One batch need not give every score, so only a slip in the name of one that is known is refused.
@@ -107,7 +202,7 @@ void try_validation(const RankContext& rank, Components& components, const BestT
   std::string problem;
   try {
     const EvalMode eval_mode(components.models);
-    try_validation_batch(rank, components, logged, is_stateless);
+    try_validation_batch(rank, components, components.validation.value(), logged, is_stateless);
   } catch (const ConfigMistake& error) {
     fail("{}{}", error.what(), kOrigin);
   } catch (const Error& error) {
@@ -130,11 +225,8 @@ void run_preflight(const RankContext& rank, Components& components, MetricsLogge
   if (!can_try_a_batch(components)) {
     return;
   }
-  const NamedTensors buffers = components.models.buffers();
-  std::vector<at::Tensor> saved;
-  for (const auto& entry : buffers) {
-    saved.push_back(entry.second.detach().clone());
-  }
+  const std::function<void()> restore = snapshot(components);
+  const bool reaches_the_end = schedule.total_steps() >= schedule.steps_per_epoch();
   MetricsLogger::Validation dropped;
   logger.begin_validation(dropped);
   const auto leave = c10::make_scope_exit([&] { logger.end_validation(); });
@@ -142,8 +234,11 @@ void run_preflight(const RankContext& rank, Components& components, MetricsLogge
     if (components.validation && rank.settings().trainer.validation.sanity_check) {
       try_validation(rank, components, scores, dropped);
     }
-    if (schedule.total_steps() >= schedule.steps_per_epoch()) {
+    if (reaches_the_end) {
       try_batch_of_one(rank, components);
+    }
+    if (!open_to_trials(components).empty()) {
+      try_batch_sizes(rank, components, dropped, reaches_the_end);
     }
   } catch (const Error& error) {
     // A view() that got a copy may be the real cause, and the first step deals with that.
@@ -151,12 +246,7 @@ void run_preflight(const RankContext& rank, Components& components, MetricsLogge
       std::throw_with_nested(ConfigMistake(error.what()));
     }
   }
-  const at::NoGradGuard no_grad;
-  for (std::size_t index = 0; index < saved.size(); ++index) {
-    if (!buffers[index].second.equal(saved[index])) {
-      buffers[index].second.resize_as_(saved[index]).copy_(saved[index]);
-    }
-  }
+  restore();
 }
 
 }  // namespace trainer::core

@@ -105,13 +105,12 @@ Scores Evaluation::logged_values() const {
   return values;
 }
 
-void try_validation_batch(const RankContext& rank, const Components& components,
+void try_validation_batch(const RankContext& rank, const Components& components, DataSource source,
                           MetricsLogger::Validation& logged,
                           const std::function<bool(const Component*)>& takes_part) {
   auto metrics = components.metrics;
   std::erase_if(metrics, [&](const auto& entry) { return !takes_part(entry.second.component); });
   Scorer scorer(components, std::move(metrics), logged);
-  DataSource source = components.validation.value();
   source.workers = 0;
   if (const MicroBatch part = DataLoader(source, /*epoch=*/0, /*offset=*/0).next(); !part.empty()) {
     const Autocast autocast(rank.runtime.device, rank.runtime.eval_precision);

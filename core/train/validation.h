@@ -20,7 +20,7 @@ struct Evaluation {
 
 /// Scores this rank's part of the first validation batch, fires no event, and logs nothing. It
 /// leaves out the metrics for which `takes_part` is false.
-void try_validation_batch(const RankContext& rank, const Components& components,
+void try_validation_batch(const RankContext& rank, const Components& components, DataSource source,
                           MetricsLogger::Validation& logged,
                           const std::function<bool(const Component*)>& takes_part);
 

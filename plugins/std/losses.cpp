@@ -165,6 +165,32 @@ class Huber : public Distance {
   double delta_;
 };
 
+struct ModelLossOptions {
+  std::string output = "loss";
+  std::optional<std::string> weight;
+
+  static void describe(trainer::Args<ModelLossOptions>& args) {
+    args.field("output", &ModelLossOptions::output,
+               "The name of the model's output that is its loss, as a mean over the batch.");
+    args.field("weight", &ModelLossOptions::weight,
+               "The name of the model's output that says how many things, such as tokens, its loss "
+               "is the mean of. Without it, that is the number of samples.");
+  }
+};
+
+class ModelLoss : public trainer::Loss {
+ public:
+  explicit ModelLoss(ModelLossOptions options) : options_(std::move(options)) {}
+
+  LossValue compute(const Batch& output, const Batch& /*batch*/) override {
+    return {.mean = in_full_precision(output[options_.output]),
+            .weight = options_.weight ? output[*options_.weight].detach() : torch::Tensor()};
+  }
+
+ private:
+  ModelLossOptions options_;
+};
+
 }  // namespace
 
 void add_losses(trainer::Registry& registry) {
@@ -173,6 +199,8 @@ void add_losses(trainer::Registry& registry) {
   registry.add<Squared, Compared>("mse_loss", "Mean squared error.");
   registry.add<Absolute, Compared>("l1_loss", "Mean absolute error.");
   registry.add<Huber, HuberOptions>("huber_loss", "Squared error near zero, and absolute beyond.");
+  registry.add<ModelLoss, ModelLossOptions>("model_loss",
+                                            "The loss that the model itself returns.");
 }
 
 }  // namespace standard

@@ -21,6 +21,7 @@ FusesStep::~FusesStep() = default;
 Subscribes::~Subscribes() = default;
 Predicts::~Predicts() = default;
 Summarizes::~Summarizes() = default;
+HasConvolutions::~HasConvolutions() = default;
 HasClasses::~HasClasses() = default;
 HasFingerprint::~HasFingerprint() = default;
 SkipsFiles::~SkipsFiles() = default;

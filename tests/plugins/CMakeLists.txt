@@ -1,8 +1,8 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/probe")
 trainer_add_plugin(probe
   probe/callbacks.cpp probe/datasets.cpp probe/flaws.cpp probe/habits.cpp probe/models.cpp probe/oddities.cpp
-  probe/plugin.cpp probe/training.cpp)
-compile_in_batches(probe_plugin 8)
+  probe/plugin.cpp probe/replay.cpp probe/training.cpp)
+compile_in_batches(probe_plugin 9)
 
 # What --new-plugin writes, built here with the shared precompiled header.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/template")

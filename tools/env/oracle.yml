@@ -11,6 +11,7 @@ dependencies:
   - pillow=12.3.0
   - torchvision=0.25.0
   - transformers=5.17.0
+  - timm=1.0.27
   - lightning=2.6.6
   - sentencepiece=0.2.1
   - scipy=1.17.1
@@ -21,3 +22,6 @@ dependencies:
   - pip=26.2.1
   - pip:
       - pystoi==0.4.1
+      - onnx==1.24.0
+      - onnxruntime==1.32.0
+      - onnxscript==0.7.2

@@ -3,80 +3,33 @@
 #include <ATen/ATen.h>
 #include <caffe2/serialize/inline_container.h>
 #include <torch/csrc/jit/serialization/pickler.h>
-#include <zlib.h>
 
 #include <cstring>
 
+#include "plugins/common/torch_zip.h"
 #include "sdk/host/error.h"
 
 namespace trainer::torch_files {
 namespace {
 
-constexpr std::string_view kZipMagic = "PK\x03\x04";
+using common::kZipMagic;
+
 // The number that the older format pickles first, at the protocol's own distance from the start.
 constexpr std::string_view kLegacyMagic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 constexpr std::string_view kExtra = "extra/";
-/// torch.save does not compress, but people zip its files again.
-constexpr std::size_t kMaxInflation = 16;
-
-class BytesAdapter : public caffe2::serialize::ReadAdapterInterface {
- public:
-  explicit BytesAdapter(std::string_view bytes) : bytes_(bytes) {}
-  size_t size() const override { return bytes_.size(); }
-  size_t read(uint64_t position, void* buffer, size_t count, const char* /*what*/) const override {
-    return position > bytes_.size() ? 0 : bytes_.copy(static_cast<char*>(buffer), count, position);
-  }
-
- private:
-  std::string_view bytes_;
-};
-
-/// LibTorch's reader ignores checksums. torch.save puts one right after each record, or a zero if
-/// it was told not to compute them.
-void check_record(std::string_view record, std::string_view after) {
-  constexpr std::string_view kDescriptor = "PK\x07\x08";
-  std::uint32_t saved = 0;
-  if (after.starts_with(kDescriptor)) {
-    after.copy(reinterpret_cast<char*>(&saved), sizeof saved, kDescriptor.size());
-  }
-  if (saved != 0 &&
-      saved != crc32_z(0, reinterpret_cast<const Bytef*>(record.data()), record.size())) {
-    host::fail("it is damaged: a record does not match its checksum");
-  }
-}
 
 std::vector<StateDict> parse_zip(std::string_view bytes) {
-  caffe2::serialize::PyTorchStreamReader zip(std::make_shared<BytesAdapter>(bytes));
-  std::size_t allowance = bytes.size() * kMaxInflation;
-  TensorMap records;
-  const auto record = [&](const std::string& name) {
-    if (!records.contains(name)) {
-      const std::size_t size = zip.getRecordSize(name);
-      if (size > allowance) {
-        host::fail("it unpacks to more than {} times its size", kMaxInflation);
-      }
-      allowance -= size;
-      const at::Tensor data = at::empty({static_cast<std::int64_t>(size)}, at::kByte);
-      if (size > 0) {
-        zip.getRecord(name, data.data_ptr(), size);
-        check_record(host::bytes_of(data),
-                     bytes.substr(std::min(zip.getRecordOffset(name) + size, bytes.size())));
-      }
-      records[name] = data;
-    }
-    return records.at(name);
-  };
-  if (zip.hasRecord("constants.pkl")) {
+  common::TorchZip zip(bytes);
+  if (zip.has("constants.pkl") || zip.has("archive_format")) {
     host::fail(
-        "it is a TorchScript module; save its weights with torch.save(model.state_dict(), path)");
+        "it is {}, and not a file of weights\nto train it, name it as the file of a pytorch.Model; "
+        "or save its weights with torch.save(model.state_dict(), path)",
+        zip.has("constants.pkl") ? "a TorchScript module" : "a program from torch.export");
   }
-  if (zip.hasRecord("byteorder") && host::bytes_of(record("byteorder")) != "little") {
-    host::fail("it was saved on a big-endian machine");
-  }
-  std::string_view pickled = host::bytes_of(record("data.pkl"));
+  std::string_view pickled = zip.text("data.pkl");
   const Pickle pickle(pickled);
   return find_state_dicts(pickle.root(),
-                          [&](const std::string& key) { return record("data/" + key); });
+                          [&](const std::string& key) { return zip.record("data/" + key); });
 }
 
 /// Five pickles (magic, version, system, the object, the storages' keys), then each storage as a
@@ -120,18 +73,16 @@ std::vector<StateDict> parse_legacy(std::string_view bytes) {
 }
 
 std::string zip_text(std::string_view bytes, const std::string& record) {
-  caffe2::serialize::PyTorchStreamReader zip(std::make_shared<BytesAdapter>(bytes));
-  if (!zip.hasRecord(record) || zip.getRecordSize(record) > bytes.size()) {
-    return "";
-  }
-  const auto [data, size] = zip.getRecord(record);
-  return {static_cast<const char*>(data.get()), size};
+  common::TorchZip zip(bytes);
+  return zip.has(record) ? std::string(zip.text(record)) : "";
 }
 
 template <class Read>
 auto with_plain_errors(const Read& read) {
   try {
     return read();
+  } catch (const common::TorchZip::Refusal& refusal) {
+    host::fail("{}", refusal.what());
   } catch (const c10::Error& error) {
     const std::string_view reason = error.what_without_backtrace();
     host::fail("it is truncated or damaged, or not from torch.save ({})",

@@ -30,6 +30,9 @@ class TRAINER_API Component {
 
 /// Opt-in for trainers and metrics, to say that an extra call changes nothing that they do later.
 /// The host then includes them when it tries a batch before the first step.
+///
+/// A model or a loss that opts in is also tried on each batch size that the run will have. If it is
+/// Stateful, the host saves its state before those calls, and loads it afterwards.
 class TRAINER_API Stateless {
  public:
   virtual ~Stateless();

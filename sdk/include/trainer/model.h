@@ -16,4 +16,20 @@ class TRAINER_API Model : public Component, public torch::nn::Module {
   virtual Batch forward(const Batch& batch) = 0;
 };
 
+/// Opt-in for models whose 2-D convolutions are not torch::nn::Conv2d modules, which the host finds
+/// by itself. With `meta.channels_last`, it gives these weights that layout too.
+class TRAINER_API HasConvolutions {
+ public:
+  struct Convolution {
+    /// One of the model's parameters.
+    at::Tensor weight;
+    /// The larger of the two strides.
+    std::int64_t stride = 1;
+    bool is_transposed = false;
+  };
+
+  virtual ~HasConvolutions();
+  virtual std::vector<Convolution> convolutions() const = 0;
+};
+
 }  // namespace trainer

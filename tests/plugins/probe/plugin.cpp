@@ -20,5 +20,6 @@ TRAINER_PLUGIN("probe probe.extra", "1.2.3", registry) {
   probe::add_habits(registry);
   probe::add_models(registry);
   probe::add_oddities(registry);
+  probe::add_replay(registry);
   probe::add_training(registry);
 }

@@ -18,6 +18,7 @@ void add_flaws(trainer::Registry& registry);
 void add_habits(trainer::Registry& registry);
 void add_models(trainer::Registry& registry);
 void add_oddities(trainer::Registry& registry);
+void add_replay(trainer::Registry& registry);
 void add_training(trainer::Registry& registry);
 
 }  // namespace probe

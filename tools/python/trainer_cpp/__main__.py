@@ -67,6 +67,8 @@ def main() -> NoReturn:
     # Scripts that trainer writes must come through here too.
     if Path(sys.argv[0]).suffix != ".py":
         os.environ["TRAINER_COMMAND"] = str(Path(sys.argv[0]).absolute())
+    # For --export, which needs a Python with this torch.
+    os.environ.setdefault("TRAINER_PYTHON", sys.executable)
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

@@ -1,0 +1,116 @@
+"""Runs the trainer program, and reads what it has trained."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections import deque
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import torch
+
+PACKAGE = Path(__file__).absolute().parent
+
+
+class TrainerError(RuntimeError):
+    """The trainer program has failed. The message ends with what it printed last."""
+
+
+def train(
+    config: str | os.PathLike[str],
+    run: str | os.PathLike[str],
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    flags: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Trains `config`, a TOML file or a recipe's name, in the folder `run`. Returns summary.json.
+
+    `overrides` maps keys such as "optimizer.args.lr" to values, and `flags` holds further words
+    for the command line, such as ["-W", "2"] or ["-R"]. An interrupt saves the run and stops it.
+    """
+    words = ["-C", os.fspath(config), "-o", os.fspath(run), *flags]
+    for key, value in (overrides or {}).items():
+        words += ["--set", f"{key}={_to_toml(value)}"]
+    _call(words)
+    summary: dict[str, Any] = json.loads(Path(run, "summary.json").read_text(encoding="utf-8"))
+    return summary
+
+
+def load_weights(
+    model: torch.nn.Module, run: str | os.PathLike[str], *, name: str | None = None
+) -> None:
+    """Loads a run's latest weights into `model`, strictly.
+
+    `run` can also be one checkpoint, such as "runs/net/checkpoints/best". `name` chooses one of a
+    run's several models.
+    """
+    import torch
+
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "weights.pt")
+        choice = ["--model", name] if name else []
+        _call([f"--export={os.fspath(run)}", "-o", str(file), *choice], quiet=True)
+        model.load_state_dict(torch.load(file, weights_only=True))
+
+
+def _to_toml(value: object) -> str:
+    if isinstance(value, Mapping):
+        pairs = (f"{_to_toml(key)} = {_to_toml(item)}" for key, item in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_to_toml, value))}]"
+    if isinstance(value, os.PathLike):
+        # In a config's path, $ would start a variable.
+        return _to_toml(str(Path(value).absolute()).replace("$", "$$"))
+    if isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    if value is None or isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int | float):
+        return str(value)
+    raise TypeError(f"a config cannot hold {value!r}; use a number, text, a path, a list or a dict")
+
+
+def _program() -> list[str]:
+    """The wheel's own, or else the one on PATH."""
+    if (PACKAGE / "bin/trainer").exists():
+        return [sys.executable, str(PACKAGE / "__main__.py")]
+    if found := shutil.which("trainer"):
+        return [found]
+    raise TrainerError("there is no trainer on PATH; install it with pip, or use tools/shell")
+
+
+def _call(words: list[str], quiet: bool = False) -> None:
+    # A notebook shows only what goes through sys.stdout.
+    last: deque[str] = deque(maxlen=20)
+    with subprocess.Popen(
+        _program() + words,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL if quiet else subprocess.PIPE,
+        stderr=subprocess.PIPE if quiet else subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    ) as process:
+
+        def show_output() -> None:
+            for line in process.stdout or process.stderr or ():
+                print(line, end="", flush=True)
+                last.append(line)
+
+        try:
+            show_output()
+        except KeyboardInterrupt:
+            # Not SIGINT, which it may have had already: a second one ends it without saving.
+            process.send_signal(signal.SIGTERM)
+            show_output()
+            raise
+    if process.returncode != 0:
+        raise TrainerError(f"trainer ended with status {process.returncode}:\n{''.join(last)}")
