@@ -57,6 +57,7 @@ add_subdirectory(sdk/host)
 add_subdirectory(core)
 add_subdirectory(plugins)
 add_subdirectory(tools/trainer)
+add_subdirectory(tools/library)
 
 include(tools/lib/install.cmake)
 

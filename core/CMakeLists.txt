@@ -27,7 +27,7 @@ add_library(trainer_core STATIC
   train/component_context.cpp train/component_factory.cpp train/components.cpp
   train/deferred_scalar.cpp train/grad_scaler.cpp train/graphed_gradients.cpp train/models.cpp train/non_finite.cpp
   train/prediction.cpp train/preload.cpp train/resume.cpp train/device_setup.cpp train/loop_schedule.cpp
-  train/session.cpp train/step_runner.cpp train/stop_requests.cpp train/updater.cpp
+  train/session.cpp train/session_files.cpp train/step_runner.cpp train/stop_requests.cpp train/updater.cpp
   train/validation.cpp train/data_facts.cpp train/preflight.cpp)
 set_target_properties(trainer_core PROPERTIES OUTPUT_NAME trainer)
 use_host_headers(trainer_core torch)

@@ -78,11 +78,12 @@ fs::path locate_parent(const Value& name, const fs::path& child) {
       to_string(name.origin), name.text, beside.string());
 }
 
-class DataLoader {
+class ConfigLoader {
  public:
   /// Applies `file`'s parents in order, then the file itself.
-  void apply(const fs::path& file) {
-    const std::string text = read_file(file, kMaxConfigBytes);
+  void apply(const fs::path& file) { apply(file, read_file(file, kMaxConfigBytes)); }
+
+  void apply(const fs::path& file, const std::string& text) {
     bytes_ += text.size();
     if (++files_ > kMaxInheritedFiles || bytes_ > kMaxConfigBytes) {
       fail("{}: a config and all that it inherits are limited to {} files and {} MiB",
@@ -177,8 +178,13 @@ void merge(Value& base, const Value& layer) {
 }
 
 Value load_config(const fs::path& file, const std::vector<std::string>& overrides) {
-  DataLoader loader;
-  loader.apply(file);
+  return load_config(file, read_file(file, kMaxConfigBytes), overrides);
+}
+
+Value load_config(const fs::path& file, const std::string& text,
+                  const std::vector<std::string>& overrides) {
+  ConfigLoader loader;
+  loader.apply(file, text);
   Value config = loader.take();
 
   Value flags;

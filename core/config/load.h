@@ -16,5 +16,8 @@ void merge(Value& base, const Value& layer);
 
 /// A config with all that it inherits, under the KEY=VALUE `overrides`. Nothing is expanded.
 Value load_config(const fs::path& file, const std::vector<std::string>& overrides);
+/// The same for a file that would hold `text`.
+Value load_config(const fs::path& file, const std::string& text,
+                  const std::vector<std::string>& overrides);
 
 }  // namespace trainer::core

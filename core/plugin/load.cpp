@@ -27,6 +27,8 @@ bool has_inner_section(const detail::Field& field) {
   });
 }
 
+}  // namespace
+
 void check_sections(const detail::Definition& definition) {
   for (const detail::Field& field : definition.args.children) {
     if (has_inner_section(field)) {
@@ -39,8 +41,6 @@ void check_sections(const detail::Definition& definition) {
     }
   }
 }
-
-}  // namespace
 
 void* load_symbol(const fs::path& file, const std::string& name) {
   namespace dll = boost::dll;

@@ -1,6 +1,7 @@
 #include "core/train/device_setup.h"
 
 #include <ATen/Context.h>
+#include <ATen/Parallel.h>
 #include <ATen/autocast_mode.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
@@ -121,6 +122,15 @@ Runtime configure_runtime(const MetaSettings& meta, c10::Device device, int rank
     context.setDeterministicAlgorithms(true, /*warn_only=*/false);
   }
   return runtime;
+}
+
+Runtime adopt_runtime(const MetaSettings& meta, c10::Device device, Log& log) {
+  return {
+      .device = device,
+      .precision = choose_precision(meta, device, /*has_fast_bf16=*/meta.precision == "bf16", log),
+      .eval_precision = precisions().at(meta.precision),
+      .threads = at::get_num_threads(),
+      .asynchronous = !device.is_cpu()};
 }
 
 Autocast::Autocast(c10::Device device, c10::ScalarType precision)

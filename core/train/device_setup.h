@@ -46,6 +46,9 @@ int visible_gpus(const MetaSettings& meta);
 Runtime configure_runtime(const MetaSettings& meta, c10::Device device, int ranks_on_these_cores,
                           Log& log);
 
+/// The same for a process that is someone else's, in which it changes nothing.
+Runtime adopt_runtime(const MetaSettings& meta, c10::Device device, Log& log);
+
 /// Mixed precision for one forward pass, if the run uses it.
 class Autocast {
  public:

@@ -16,6 +16,9 @@ void append(NamedTensors& all, const std::string& prefix,
 }  // namespace
 
 Batch NamedModel::forward(const Batch& batch) {
+  if (on_forward) {
+    on_forward(batch);
+  }
   return guarded(label_, [&] { return model_->forward(batch); });
 }
 

@@ -2,6 +2,7 @@
 
 #include <trainer/model.h>
 
+#include <functional>
 #include <list>
 #include <map>
 #include <set>
@@ -25,6 +26,9 @@ class NamedModel : public detail::ModelHost {
   const Model& model() const { return *model_; }
   const std::string& name() const { return name_; }
   const Label& label() const { return label_; }
+
+  /// If set, it sees each batch that the model is called with.
+  std::function<void(const Batch&)> on_forward;
 
  private:
   std::string name_;

@@ -40,12 +40,9 @@ class TensorRows : public Dataset {
 /// One input. Its outputs get their real names only when all of them are complete.
 class FilePrediction : public detail::PredictionHost {
  public:
-  FilePrediction(const RankContext& rank, const ComponentInstance& reader, fs::path input,
-                 fs::path output_stem)
-      : rank_(&rank),
-        reader_(&reader),
-        input_(std::move(input)),
-        output_stem_(std::move(output_stem)) {}
+  FilePrediction(const RankContext& rank, const ComponentInstance& reader,
+                 const PredictionFiles& files)
+      : rank_(&rank), reader_(&reader), files_(&files) {}
   FilePrediction(const FilePrediction&) = delete;
   FilePrediction& operator=(const FilePrediction&) = delete;
 
@@ -61,13 +58,13 @@ class FilePrediction : public detail::PredictionHost {
       File(draft, O_RDONLY).sync();
       fs::rename(draft, target);
     }
-    return !drafts_.empty();
+    return has_rows_ || !drafts_.empty();
   }
 
-  const fs::path& input() const override { return input_; }
+  const fs::path& input() const override { return files_->input; }
 
   fs::path output(std::string_view extension) override {
-    const fs::path target = output_stem_.string() + std::string(extension);
+    const fs::path target = files_->output_stem.string() + std::string(extension);
     if (fs::exists(target)) {
       fail("{} already exists, from an earlier run or from an input with the same stem",
            target.string());
@@ -77,14 +74,19 @@ class FilePrediction : public detail::PredictionHost {
     return drafts_[target] = target.parent_path() / (".part." + target.filename().string());
   }
 
+  void add_row(const Prediction::Row& row) override {
+    has_rows_ = true;
+    files_->add_row(row);
+  }
+
   bool for_each_batch(const std::function<void(const Batch&)>& use) override {
     std::shared_ptr<Dataset> dataset;
     if (reader_->definition->open != nullptr) {
-      dataset =
-          guarded(reader_->label, [&] { return reader_->definition->open(reader_->args, input_); });
+      dataset = guarded(reader_->label,
+                        [&] { return reader_->definition->open(reader_->args, files_->input); });
     }
-    if (!dataset && input_.extension() == ".safetensors") {
-      dataset = std::make_shared<TensorRows>(input_);
+    if (!dataset && files_->input.extension() == ".safetensors") {
+      dataset = std::make_shared<TensorRows>(files_->input);
     }
     if (!dataset) {
       return false;
@@ -107,8 +109,8 @@ class FilePrediction : public detail::PredictionHost {
  private:
   const RankContext* rank_;
   const ComponentInstance* reader_;
-  fs::path input_;
-  fs::path output_stem_;
+  const PredictionFiles* files_;
+  bool has_rows_ = false;
   std::map<fs::path, fs::path> drafts_;
 };
 
@@ -119,8 +121,8 @@ const DatasetSlot& prediction_slot(const Settings& settings) {
 }
 
 bool predict_file(const RankContext& rank, Components& components, const ComponentInstance& reader,
-                  const fs::path& input, const fs::path& output_stem) {
-  FilePrediction file(rank, reader, input, output_stem);
+                  const PredictionFiles& files) {
+  FilePrediction file(rank, reader, files);
   Prediction prediction(file);
   const EvalMode eval_mode(components.models);
   rank.runtime.seed(rank.seed());

@@ -7,9 +7,17 @@ namespace trainer::core {
 /// The dataset whose `open` function and batch size serve for predictions.
 const DatasetSlot& prediction_slot(const Settings& settings);
 
-/// Runs the trainer's `predict` on one file, which `reader` opens. Each output is named
-/// `output_stem` and an extension. Returns whether there was any output.
+/// One input of --predict, and where its results go.
+struct PredictionFiles {
+  fs::path input;
+  /// Each output is named this and an extension.
+  fs::path output_stem;
+  std::function<void(const Prediction::Row&)> add_row = [](const Prediction::Row& /*row*/) {};
+};
+
+/// Runs the trainer's `predict` on one file, which `reader` opens. Returns whether there was any
+/// output.
 bool predict_file(const RankContext& rank, Components& components, const ComponentInstance& reader,
-                  const fs::path& input, const fs::path& output_stem);
+                  const PredictionFiles& files);
 
 }  // namespace trainer::core

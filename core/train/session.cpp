@@ -1,14 +1,8 @@
 #include "core/train/session.h"
 
-#include "core/base/install.h"
-#include "core/checkpoint/store.h"
-#include "core/checkpoint/weight_matching.h"
 #include "core/data/skip_limit.h"
 #include "core/train/data_facts.h"
-#include "core/train/prediction.h"
 #include "core/train/preflight.h"
-#include "core/train/preload.h"
-#include "core/train/resume.h"
 
 namespace trainer::core {
 
@@ -48,13 +42,16 @@ Session::Outcome Session::fit() {
     }
     throw Error(error.what());
   }
-  finish();
+  return end_run();
+}
 
+Session::Outcome Session::end_run() {
+  finish();
   if (interrupt_ != 0 && (!schedule_.finished(state_) || schedule_.should_validate(state_))) {
     write_summary("interrupted");
     return {.status = Outcome::Status::kInterrupted, .interrupt = interrupt_};
   }
-  const bool early = state_.step < schedule_.total_steps();
+  const bool early = state_.step < schedule_.total_steps() && schedule_.finished(state_);
   write_summary(early ? "stopped" : "completed");
   return {.status = early ? Outcome::Status::kStopped : Outcome::Status::kCompleted};
 }
@@ -64,21 +61,25 @@ void Session::run_steps() {
   if (state_.step > 0 && schedule_.should_validate(state_)) {
     log_validate_and_save();
   }
-  while (!schedule_.finished(state_) && interrupt_ == 0) {
+  while (!should_end()) {
     step();
-    // Neither a logged count nor a checkpoint must miss a request that is still on its way.
-    if (schedule_.should_log(state_)) {
-      wait_for_step();
-    }
-    if (runner_.take_pending_request() || state_.between_epochs() ||
-        schedule_.is_regular_save(state_)) {
-      sync_stop_requests();
-    }
-    if (schedule_.finished(state_) && state_.epoch == 0) {
-      check_skipped_samples(state_.offset);
-    }
-    log_validate_and_save();
+    after_step();
   }
+}
+
+void Session::after_step() {
+  // Neither a logged count nor a checkpoint must miss a request that is still on its way.
+  if (schedule_.should_log(state_)) {
+    wait_for_step();
+  }
+  if (runner_.take_pending_request() || state_.between_epochs() ||
+      schedule_.is_regular_save(state_)) {
+    sync_stop_requests();
+  }
+  if (schedule_.finished(state_) && state_.epoch == 0) {
+    check_skipped_samples(state_.offset);
+  }
+  log_validate_and_save();
 }
 
 void Session::log_validate_and_save() {
@@ -90,8 +91,7 @@ void Session::log_validate_and_save() {
     // A fault in validation shows when it first runs, and must not cost the training before it.
     if (writer_ && (!std::exchange(has_validated_, true) || schedule_.finished(state_))) {
       save();
-      writer_.value().wait();
-      rank_->group.barrier();
+      wait_for_save();
     }
     validate();
     sync_stop_requests();
@@ -131,28 +131,35 @@ void Session::check_skipped_samples(std::int64_t total) const {
 // What the loop is made of.
 
 void Session::start() {
-  has_started_ = true;
-  components_.fire(Event::kStart);
+  if (!std::exchange(has_started_, true)) {
+    saved_step_ = state_.step;
+    components_.fire(Event::kStart);
+  }
 }
 
 void Session::step(std::int64_t max_batches) {
-  const TrainSettings& settings = rank_->settings().trainer.train;
+  step_on([&] {
+    BatchStream& stream = batches_ ? *batches_ : batches_.emplace(components_.training.value());
+    return stream.read({.epoch = state_.epoch, .offset = state_.offset},
+                       std::min(rank_->settings().trainer.train.accumulation_steps, max_batches));
+  });
+}
+
+void Session::step_on(const std::function<BatchStream::Batches()>& read) {
   if (state_.between_epochs()) {
     state_.skipped_in_epoch = 0;
     rank_->reseed(Stream::kEpochStart, state_.step);
     components_.fire(Event::kEpochStart);
   }
   const auto began = std::chrono::steady_clock::now();
-  BatchStream& stream = batches_ ? *batches_ : batches_.emplace(components_.training.value());
-  BatchStream::Batches batches = stream.read({.epoch = state_.epoch, .offset = state_.offset},
-                                             std::min(settings.accumulation_steps, max_batches));
+  BatchStream::Batches batches = read();
   const Seconds waited = std::chrono::steady_clock::now() - began;
   for (const MicroBatch& part : batches.micro_batches) {
     requests_.count_skipped(std::ssize(part.skipped));
   }
 
   rank_->reseed(Stream::kStep, state_.step);
-  if (settings.broadcast_buffers) {
+  if (rank_->settings().trainer.train.broadcast_buffers) {
     rank_->group.broadcast(values_of(components_.models.buffers()));
   }
   components_.fire(Event::kStepStart);
@@ -251,11 +258,24 @@ void Session::save() {
                .log_sizes = logger_.log_sizes(),
                .plugins = rank_->plugins,
                .files = {}});
+  saved_step_ = state_.step;
 }
 
-bool Session::predict(const fs::path& input, const fs::path& output_stem) {
+void Session::wait_for_save() {
+  writer_.value().wait();
+  rank_->group.barrier();
+}
+
+void Session::flush() {
+  logger_.log_training(runner_.loss_names());
+  if (writer_) {
+    save();
+  }
+}
+
+bool Session::predict(const PredictionFiles& files) {
   const ComponentInstance reader = factory_.declare(*prediction_slot(rank_->settings()).config);
-  return predict_file(*rank_, components_, reader, input, output_stem);
+  return predict_file(*rank_, components_, reader, files);
 }
 
 void Session::finish() {
@@ -273,132 +293,6 @@ Progress Session::progress() const {
     throw std::logic_error("the progress is not known before the run starts; ask in Event::kStart");
   }
   return schedule_.progress(state_);
-}
-
-// Where the run starts from.
-
-void Session::plan_steps() {
-  if (const auto& training = components_.training) {
-    // With drop_last, a larger batch than before may not fit into what is left of the epoch.
-    if (training->sampler.batches_from(state_.offset) == 0) {
-      state_.start_next_epoch();
-    }
-    schedule_ = Schedule(rank_->settings().trainer, components_.validation.has_value(),
-                         training->sampler, state_);
-    schedule_.lengthen_to(options_.min_epochs);
-  }
-}
-
-void Session::load(const RunFolder& resume_from) {
-  const bool trains = options_.stage == Stage::kTrain;
-  resumed_ = resume_from.exists() ? find_checkpoint(*rank_, resume_from, trains) : std::nullopt;
-  if (!resumed_) {
-    preload_weights(*rank_, components_, trains);
-    return;
-  }
-  const Checkpoint& checkpoint = *resumed_;
-  rank_->log.info("resuming from " + resume_from.shown(checkpoint.folder()));
-  const ConfigChanges changes = check_resumable(*rank_, components_, fingerprints_, checkpoint);
-  const Manifest& manifest = checkpoint.manifest();
-  state_ = manifest.state;
-  if (changes.touch({"trainer.train.epochs", "trainer.train.max_steps", "callbacks.*"})) {
-    state_.stop_reason.clear();
-  }
-  scores_.resume(manifest.scores, manifest.best, changes,
-                 differ(manifest.fingerprints.validation, fingerprints_.validation));
-  if (rank_->group.is_main()) {
-    logger_.training_sums().add(manifest.unlogged);
-  }
-  load_checkpoint(*rank_, components_, checkpoint);
-  plan_steps();
-}
-
-SessionState Session::state_dict() {
-  SessionState saved{.train = state_,
-                     .scores = scores_.scores(),
-                     .weights = cpu_copies(components_.models.weights()),
-                     .components = components_.state_dict()};
-  for (auto& entry : saved.components) {
-    entry.second = cpu_copies(entry.second);
-  }
-  return saved;
-}
-
-void Session::load_state_dict(const SessionState& state) {
-  state_ = state.train;
-  scores_.set_scores(state.scores);
-  match_weights(components_.models.weights(), {{.path = "", .tensors = state.weights}}).apply();
-  components_.load_state_dict(
-      [&](const std::string& name) {
-        const auto found = state.components.find(name);
-        return found == state.components.end() ? std::nullopt
-                                               : std::optional(cpu_copies(found->second));
-      },
-      rank_->log);
-}
-
-// The run folder.
-
-void Session::open_run_folder() {
-  const RunFolder& folder = options_.output;
-  const bool trains = options_.stage == Stage::kTrain;
-  if (folder.exists() && trains) {
-    writer_.emplace(*rank_, components_, folder);
-  }
-  rank_->group.barrier();
-  if (folder.exists() && rank_->group.is_main()) {
-    // Its config is what makes a folder one that -R can train in.
-    if (trains) {
-      replace_file(folder.config(), to_toml(*rank_->config.resolved));
-    }
-    host::SinkOptions sinks{.run_folder = folder.root(), .step = state_.step};
-    if (resumed_) {
-      CheckpointStore(folder.checkpoints()).rewind_to(*resumed_);
-      sinks.log_sizes = resumed_->manifest().log_sizes;
-    }
-    logger_.open_files(sinks);
-  }
-  rank_->group.barrier();
-}
-
-void Session::write_evaluation(const Evaluation& evaluation) {
-  if (options_.output.exists()) {
-    logger_.write_row({.phase = host::kValidationPhase,
-                       .samples = evaluation.samples,
-                       .values = evaluation.logged_values()});
-    update_summary({{"status", "completed"}, {"steps", 0}, {"scores", evaluation.scores}});
-  }
-}
-
-void Session::write_summary(std::string_view status) const {
-  const auto& best = scores_.best();
-  Json summary = {{"status", status},
-                  {"steps", state_.step},
-                  {"epochs", state_.epoch},
-                  {"samples", state_.samples},
-                  {"skipped_steps", state_.skipped_steps},
-                  {"skipped_samples", state_.skipped_samples},
-                  {"monitor", best ? Json(best->monitor) : Json()},
-                  {"best_score", best ? Json(best->score) : Json()},
-                  {"best_step", best ? Json(best->step) : Json()},
-                  {"scores", scores_.scores()},
-                  {"world_size", rank_->group.size()},
-                  {"stop_reason", state_.stop_reason.empty() ? Json() : Json(state_.stop_reason)},
-                  {"error", nullptr}};
-  // A resumed run with nothing left to do keeps the rate that it had.
-  if (throughput().steps > 0) {
-    summary["samples_per_second"] = throughput().samples_per_second();
-  }
-  update_summary(std::move(summary));
-}
-
-void Session::update_summary(Json fields) const {
-  if (options_.output.exists() && rank_->group.is_main()) {
-    fields["trainer_version"] = trainer_version();
-    fields["plugins"] = rank_->plugins.versions;
-    fields["plugin_sha256"] = rank_->plugins.hashes;
-    options_.output.update_summary(fields);
-  }
 }
 
 }  // namespace trainer::core

@@ -6,6 +6,7 @@
 #include "core/train/checkpoint_writer.h"
 #include "core/train/component_factory.h"
 #include "core/train/loop_schedule.h"
+#include "core/train/prediction.h"
 #include "core/train/step_runner.h"
 #include "core/train/validation.h"
 
@@ -59,10 +60,16 @@ class Session {
   /// Trains to the end of the schedule, or until something asks to stop.
   Outcome fit();
 
-  /// Fires Event::kStart.
+  /// Fires Event::kStart, the first time.
   void start();
   /// Takes one training step, on `accumulation_steps` batches or at most `max_batches`.
   void step(std::int64_t max_batches = kAllBatches);
+  /// The same, on the batches that `read` gives.
+  void step_on(const std::function<BatchStream::Batches()>& read);
+  /// Logs, validates and saves, as far as the schedule or a request asks for that now.
+  void after_step();
+  /// Whether the schedule is over, or something has asked to stop.
+  bool should_end() const { return schedule_.finished(state_) || interrupt_ != 0; }
   /// Reads the results of the latest step, which a GPU may still be working on.
   void wait_for_step();
   /// Leaves out the rest of the current epoch.
@@ -73,10 +80,17 @@ class Session {
   std::optional<Evaluation> validate(std::int64_t max_batches = kAllBatches);
   /// Starts to write a checkpoint in the background. The run folder must be open.
   void save();
+  void wait_for_save();
+  bool has_unsaved_steps() const { return state_.step > saved_step_; }
+  /// Logs and saves what the steps so far have left, for a run that ends before its schedule does.
+  void flush();
   /// Writes the results for one file. Returns false if the file is of a type that has none.
-  bool predict(const fs::path& input, const fs::path& output_stem);
+  bool predict(const PredictionFiles& files);
   /// Waits for the latest checkpoint, and fires Event::kEnd.
   void finish();
+  /// Calls `finish`, and says in summary.json how the training has ended.
+  Outcome end_run();
+  void write_summary(std::string_view status) const;
 
   /// Logs an evaluation as the whole result of a run that does not train.
   void write_evaluation(const Evaluation& evaluation);
@@ -100,7 +114,6 @@ class Session {
   void sync_stop_requests();
   void check_skipped_samples(std::int64_t total) const;
   void log_validate_and_save();
-  void write_summary(std::string_view status) const;
   void update_summary(Json fields) const;
 
   const RankContext* rank_;
@@ -121,6 +134,7 @@ class Session {
   /// What the ranks have agreed on, and not yet done.
   int interrupt_ = 0;
   bool save_requested_ = false;
+  std::int64_t saved_step_ = 0;
   bool has_started_ = false;
   bool has_validated_ = false;
 };

@@ -1,6 +1,7 @@
 #include "sequence_model.h"
 
 #include <ATen/autocast_mode.h>
+#include <torch/csrc/jit/frontend/tracer.h>
 
 namespace speech {
 namespace {
@@ -62,13 +63,15 @@ Tensor SequenceModel::forward(const Tensor& input) {
   if (const auto device = input.device().type(); at::autocast::is_autocast_enabled(device)) {
     frames = frames.to(at::autocast::get_autocast_dtype(device));
   }
-  const int64_t span = torch::GradMode::is_enabled()
-                           ? frames.size(0)
-                           : std::max<int64_t>(1, kFramesAtATime / frames.size(1));
+  // An export must not have a number of pieces that depends on the sizes.
+  const std::vector<Tensor> pieces =
+      torch::GradMode::is_enabled() || torch::jit::tracer::isTracing()
+          ? std::vector{frames}
+          : frames.split(std::max<int64_t>(1, kFramesAtATime / frames.size(1)));
   std::optional<std::tuple<Tensor, Tensor>> lstm_state;
   Tensor gru_state;
   std::vector<Tensor> outputs;
-  for (const Tensor& piece : frames.split(span)) {
+  for (const Tensor& piece : pieces) {
     Tensor hidden;
     if (lstm_) {
       std::tie(hidden, lstm_state) = lstm_(piece.contiguous(), lstm_state);

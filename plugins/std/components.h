@@ -9,6 +9,7 @@ void add_adam(trainer::Registry& registry);
 void add_early_stopping(trainer::Registry& registry);
 void add_ema(trainer::Registry& registry);
 void add_losses(trainer::Registry& registry);
+void add_own_batches(trainer::Registry& registry);
 void add_plateau(trainer::Registry& registry);
 void add_profiler(trainer::Registry& registry);
 void add_random_data(trainer::Registry& registry);

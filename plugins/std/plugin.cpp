@@ -13,4 +13,5 @@ TRAINER_PLUGIN("std", "1.0.0", registry) {
   standard::add_profiler(registry);
   standard::add_sparsity(registry);
   standard::add_random_data(registry);
+  standard::add_own_batches(registry);
 }

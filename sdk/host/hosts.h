@@ -69,6 +69,7 @@ class PredictionHost {
   virtual const std::filesystem::path& input() const = 0;
   virtual std::filesystem::path output(std::string_view extension) = 0;
   virtual bool for_each_batch(const std::function<void(const Batch&)>& use) = 0;
+  virtual void add_row(const Prediction::Row& row) = 0;
 };
 
 /// What does not change during a run.

@@ -47,6 +47,7 @@ std::filesystem::path Prediction::output(std::string_view extension) {
 bool Prediction::for_each_batch(const std::function<void(const Batch&)>& use) {
   return host_->for_each_batch(use);
 }
+void Prediction::add_row(const Row& row) { host_->add_row(row); }
 
 std::int64_t Context::rank() const { return host_->facts().rank; }
 std::int64_t Context::world_size() const { return host_->facts().world_size; }

@@ -112,7 +112,7 @@ TEST_F(WithoutRuntimePlugins, TwoRanksTrainAsTheyDoWithThem) {
 
   EXPECT_THAT(bare(hello + Words{"other", "-d", "shm"}).err, has("no shm backend"));
   EXPECT_THAT(bare({"--export", "with", "-o", "a.pt"}).err,
-              has("must end in one of: .safetensors\n"));
+              has("must end in one of: .onnx, .pt2, .torchscript, .safetensors\n"));
 }
 
 TEST_F(WithoutRuntimePlugins, AResumeLeavesTheEventFilesForALaterOne) {

@@ -132,9 +132,9 @@ TEST_F(SessionTest, PreloadedWeightsServeAPrediction) {
   TinyRun run({"meta.preloaded_model_path=weights.safetensors"});
   Session session(run.rank, run.interrupts, {.stage = core::Stage::kPredict});
   session.load();
-  EXPECT_TRUE(session.predict("input.safetensors", "out/result"));
+  EXPECT_TRUE(session.predict({.input = "input.safetensors", .output_stem = "out/result"}));
   EXPECT_EQ(read("out/result.txt"), "15");
-  EXPECT_FALSE(session.predict(write("notes.md", "text"), "out/notes"));
+  EXPECT_FALSE(session.predict({.input = write("notes.md", "text"), .output_stem = "out/notes"}));
 }
 
 TEST_F(SessionTest, AStepThatIsNotFiniteChangesNothing) {

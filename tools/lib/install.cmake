@@ -3,7 +3,8 @@
 
 set_target_properties(trainer PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
 set_target_properties(trainer_sdk PROPERTIES INSTALL_RPATH "$ORIGIN" EXPORT_NAME sdk)
-install(TARGETS trainer trainer_sdk EXPORT TrainerTargets RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+set_target_properties(trainer_session PROPERTIES INSTALL_RPATH "$ORIGIN" EXPORT_NAME session)
+install(TARGETS trainer trainer_sdk trainer_session EXPORT TrainerTargets RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
 install(DIRECTORY sdk/include/trainer DESTINATION include)
 
 function(install_and_link source destination)
@@ -22,6 +23,7 @@ install_and_link(configs share/trainer/configs)
 install_and_link(sdk/template share/trainer/template)
 install_and_link(sdk/build-plugin share/trainer/tools/build-plugin)
 install_and_link(tools/completion.bash share/bash-completion/completions/trainer)
+install_and_link(tools/python/convert_model.py share/trainer/tools/convert_model.py)
 foreach(file get-data lib/common.sh slurm.sbatch)
   install_and_link(tools/${file} share/trainer/tools/${file})
 endforeach()

@@ -1,26 +1,39 @@
+# How a rank finds the others, and a run its config. The library in tools/library uses this too.
+add_library(launch_without_torch OBJECT
+  launch/backend_choice.cpp launch/network.cpp launch/placement.cpp launch/rendezvous.cpp)
+add_library(trainer_launch STATIC launch/config_consistency.cpp launch/join_ranks.cpp launch/run_config.cpp)
+
 # The program is a library, so that tests can call its parts. This half needs no header of LibTorch's.
 add_library(program_without_torch OBJECT
   gpu_errors.cpp options.cpp rank_status.cpp scripts.cpp task.cpp
   check/check_report.cpp check/library_check.cpp
   commands/demo_data.cpp commands/listing.cpp commands/scaffold.cpp commands/schema.cpp
-  launch/backend_choice.cpp launch/make_task.cpp launch/network.cpp launch/placement.cpp
-  launch/rendezvous.cpp launch/supervisor.cpp
+  launch/make_task.cpp launch/supervisor.cpp
   rank/terminal.cpp)
-use_host_headers(program_without_torch light)
-target_link_libraries(program_without_torch PRIVATE Boost::headers CLI11::CLI11)
 
 add_library(trainer_program STATIC
   check/dataset_check.cpp check/plugin_check.cpp
-  commands/commands.cpp commands/export.cpp
+  commands/commands.cpp
+  export/examples.cpp export/free_sizes.cpp export/model.cpp export/trace.cpp export/weights.cpp
   launch/launch.cpp
-  rank/config_consistency.cpp rank/join_ranks.cpp rank/model_summary.cpp rank/predict.cpp
+  rank/model_summary.cpp rank/predict.cpp rank/prediction_table.cpp
   rank/rank.cpp rank/terminal_sink.cpp)
-use_host_headers(trainer_program torch)
-target_link_libraries(trainer_program PUBLIC trainer_core PRIVATE program_without_torch)
 
-foreach(target program_without_torch trainer_program)
+foreach(target launch_without_torch program_without_torch)
+  use_host_headers(${target} light)
+  target_link_libraries(${target} PRIVATE Boost::headers CLI11::CLI11)
+endforeach()
+use_host_headers(trainer_launch torch)
+use_host_headers(trainer_program torch)
+target_link_libraries(trainer_launch PUBLIC trainer_core PRIVATE launch_without_torch)
+target_link_libraries(trainer_program PUBLIC trainer_launch PRIVATE program_without_torch)
+
+foreach(target launch_without_torch program_without_torch trainer_launch)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${TRAINER_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
 endforeach()
+compile_in_batches(trainer_program 8)
+set_source_files_properties(check/dataset_check.cpp check/plugin_check.cpp commands/commands.cpp launch/launch.cpp
+  PROPERTIES UNITY_GROUP trainer_program_rank_0)
 
 add_executable(trainer main.cpp)
 target_link_libraries(trainer PRIVATE trainer_program)

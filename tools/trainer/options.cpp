@@ -14,6 +14,7 @@ namespace {
 constexpr int kMaxLocalRanks = 1024;
 constexpr int kMaxRanks = 1'000'000;
 constexpr int kMaxRestarts = 1'000'000;
+constexpr int kMaxDimensions = 63;
 
 void declare_placement(CLI::App& app, PlacementFlags& flags) {
   const auto list = [&](const char* names, std::vector<int>& target, int lowest) {
@@ -32,7 +33,7 @@ void declare_placement(CLI::App& app, PlacementFlags& flags) {
   list("--devices,--gpu", flags.devices, 0);
 }
 
-void declare(CLI::App& app, Options& options) {
+void declare(CLI::App& app, Options& options, std::string& exported) {
   const CLI::Validator not_empty(
       [](const std::string& value) { return value.empty() ? "it is empty" : ""; }, "");
   const auto text = [&](const char* names, std::string& target) {
@@ -60,12 +61,22 @@ void declare(CLI::App& app, Options& options) {
   auto* either = app.add_flag("--resume-if-exists,--resume_if_exists", options.resume_if_exists);
   auto* new_plugin = text("--new-plugin", options.new_plugin)->excludes(config, preloaded, resume);
   text("--kind", options.kind)->needs(new_plugin);
+  auto* exports = app.add_option("--export", exported)->expected(0, 1)->excludes(resume, either);
+  text("--model", options.model)->needs(exports);
+  app.add_option("--free-dims,--free_dims", options.free_dims)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::Range(0, kMaxDimensions))
+      ->needs(exports);
   const std::vector<CLI::Option*> commands = {
       app.add_flag("--print-config", options.print_config),
       app.add_flag("--dry-run", options.dry_run),
       app.add_flag("-V,--only_validation,--only-validation", options.only_validation)
           ->excludes(either),
-      text("--predict", options.predict)->needs(preloaded, output)->excludes(either),
+      app.add_option("--predict", options.predict)
+          ->check(not_empty)
+          ->needs(preloaded, output)
+          ->excludes(either),
       app.add_flag("--list-plugins", options.list_plugins),
       text("--describe", options.describe),
       app.add_flag("--schema", options.schema)->excludes(output),
@@ -73,7 +84,7 @@ void declare(CLI::App& app, Options& options) {
       text("--build-plugin", options.build_plugin)->excludes(config, output),
       text("--check-plugin", options.check_plugin)->excludes(output, resume, either),
       text("--get-data", options.get_data)->excludes(config, output),
-      text("--export", options.export_from)->excludes(config, preloaded)};
+      exports};
   for (std::size_t later = 0; later < commands.size(); ++later) {
     for (std::size_t earlier = 0; earlier < later; ++earlier) {
       commands[later]->excludes(commands[earlier]);
@@ -101,11 +112,12 @@ void declare(CLI::App& app, Options& options) {
 
 /// The shell leaves the ~ of --flag=~/path alone, and a folder called "~" is a trap.
 void expand_homes(Options& options) {
-  std::vector paths = {&options.configuration, &options.output,      &options.preloaded,
-                       &options.predict,       &options.export_from, &options.build_plugin,
-                       &options.check_plugin};
-  for (std::string& folder : options.plugin_paths) {
-    paths.push_back(&folder);
+  std::vector paths = {&options.configuration, &options.output, &options.preloaded,
+                       &options.build_plugin, &options.check_plugin};
+  for (auto* list : {&options.plugin_paths, &options.predict}) {
+    for (std::string& path : *list) {
+      paths.push_back(&path);
+    }
   }
   for (std::string* path : paths) {
     if (*path == "~" || path->starts_with("~/")) {
@@ -143,9 +155,9 @@ void choose_demo(Options& options) {
 /// Throws if the command works on a config and there is none, unless --quick-start chooses one.
 void require_config(Options& options) {
   const bool needs_none = options.help || options.version || options.list_plugins ||
-                          options.schema ||
+                          options.schema || options.can_use_config_of_run() ||
                           !(options.describe + options.new_plugin + options.build_plugin +
-                            options.check_plugin + options.get_data + options.export_from)
+                            options.check_plugin + options.get_data)
                                .empty();
   if (needs_none || !options.configuration.empty()) {
     return;
@@ -156,6 +168,19 @@ void require_config(Options& options) {
         "see: trainer --help");
   }
   choose_demo(options);
+}
+
+void take_export(Options& options, const std::string& source) {
+  if (source.empty() == options.preloaded.empty()) {
+    fail("name the weights to export once: as --export RUN, or as -C CONFIG -P WEIGHTS --export");
+  }
+  if (options.output.empty()) {
+    fail(
+        "--export needs -o FILE, ending in .onnx, .pt2 or .torchscript for a model, or in "
+        ".safetensors or .pt for its weights alone");
+  }
+  options.exports = true;
+  options.preloaded += source;
 }
 
 /// A bare name that is no file stands for a bundled recipe.
@@ -184,7 +209,8 @@ Options parse_options(int argc, const char* const* argv) {
   Options options;
   CLI::App app;
   app.allow_extras();
-  declare(app, options);
+  std::string exported;
+  declare(app, options, exported);
   const auto* const end = argv + argc;
   const auto* const dashes = std::find(argv, end, std::string_view("--"));
   options.cmake_arguments.assign(dashes == end ? end : dashes + 1, end);
@@ -207,6 +233,9 @@ Options parse_options(int argc, const char* const* argv) {
       !flags.node_rank && flags.world_size > kMaxLocalRanks) {
     fail("-W: one machine can have 1 to {} ranks", kMaxLocalRanks);
   }
+  if (app.count("--export") > 0) {
+    take_export(options, exported);
+  }
   options.placement.command = fmt::to_string(fmt::join(argv + 1, end, " "));
   require_config(options);
   expand_homes(options);
@@ -215,9 +244,6 @@ Options parse_options(int argc, const char* const* argv) {
     if (std::error_code ignored; !std::filesystem::is_directory(folder, ignored)) {
       fail("--plugin-path {} is not a folder; name the folder that holds the .so files", folder);
     }
-  }
-  if (!options.export_from.empty() && options.output.empty()) {
-    fail("--export needs -o FILE, ending in .safetensors or .pt");
   }
   return options;
 }
@@ -242,7 +268,7 @@ training
   -v, --verbose             show debug messages; --no-fork: one process, for gdb
 other things to do with a config
   -V, --only-validation     score the weights on the validation set
-  --predict INPUT -o DIR    run inference on a file or a folder; needs -P
+  -P RUN --predict INPUT... -o DIR    run inference on files or folders
   --dry-run                 check the config and try one batch; save nothing
   --print-config [--json]   print the config, merged with those it inherits
 plugins and other commands
@@ -250,7 +276,9 @@ plugins and other commands
   --new-plugin NAME [-o DIR] [--kind KIND]  write a project for a new plugin
   --build-plugin DIR [-- CMAKE ARGS]        build such a project
   --check-plugin FILE -C CONFIG             test a plugin before you share it
-  --export CHECKPOINT -o FILE    write weights for PyTorch: .safetensors or .pt
+  --export RUN -o FILE      write the model as .onnx, .pt2 or .torchscript, or
+                            its weights as .safetensors or .pt; --model NAME
+                            picks one of several; --free-dims 1 frees a length
   --get-data NAME           download fashion-mnist, speech-demo or text-demo
   --quick-start             fetch demo data first; without -C, train the demo
   --schema, --version       print a JSON Schema for configs, or the version

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -22,12 +23,15 @@ struct Options {
   std::string preloaded;
   bool no_strict = false;
   bool only_validation = false;
-  std::string predict;
+  std::vector<std::string> predict;
   bool dry_run = false;
   bool print_config = false;
   bool list_plugins = false;
   std::string describe;
-  std::string export_from;
+  /// What is exported is in `preloaded`.
+  bool exports = false;
+  std::string model;
+  std::vector<std::int64_t> free_dims;
   bool schema = false;
   std::string new_plugin;
   std::string kind = "model";
@@ -40,6 +44,11 @@ struct Options {
   bool verbose = false;
   bool help = false;
   bool version = false;
+
+  /// Whether the command needs no -C, if its weights are a run's.
+  bool can_use_config_of_run() const {
+    return !preloaded.empty() && !quick_start && (exports || only_validation || !predict.empty());
+  }
 };
 
 /// Throws an Error for flags that are unknown, or that do not go together.

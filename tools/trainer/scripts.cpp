@@ -13,12 +13,14 @@
 namespace trainer::cli {
 namespace {
 
-/// Puts bash and the script before `arguments`, and returns pointers into them.
-std::vector<char*> bash_command(const char* script, std::vector<std::string>& arguments) {
+std::vector<std::string> bash_command(const char* script, std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), {"bash", shipped("tools") / script});
-  std::vector<char*> pointers(arguments.size() + 1);
-  std::ranges::transform(arguments, pointers.begin(),
-                         [](std::string& word) { return word.data(); });
+  return arguments;
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
   return pointers;
 }
 
@@ -30,20 +32,28 @@ fs::path own_program() {
 
 void exec_script(const char* script, std::vector<std::string> arguments) {
   static_cast<void>(std::signal(SIGPIPE, SIG_DFL));
-  ::execvp("bash", bash_command(script, arguments).data());
+  std::vector<std::string> words = bash_command(script, std::move(arguments));
+  ::execvp("bash", pointers_to(words).data());
   fail("cannot run bash: {}", last_system_error());
 }
 
-int run_script(const char* script, const std::vector<std::string>& arguments) {
-  std::vector<std::string> words = arguments;
+std::optional<int> run_program(std::vector<std::string> words) {
   pid_t child = 0;
-  errno =
-      ::posix_spawnp(&child, "bash", nullptr, nullptr, bash_command(script, words).data(), environ);
+  errno = ::posix_spawnp(&child, words.front().c_str(), nullptr, nullptr, pointers_to(words).data(),
+                         environ);
   int state = 0;
   if (errno != 0 || ::waitpid(child, &state, 0) < 0) {
-    fail("cannot run bash: {}", last_system_error());
+    return std::nullopt;
   }
   return WIFEXITED(state) ? WEXITSTATUS(state) : kExitSignalBase + WTERMSIG(state);
+}
+
+int run_script(const char* script, const std::vector<std::string>& arguments) {
+  const std::optional<int> status = run_program(bash_command(script, arguments));
+  if (!status) {
+    fail("cannot run bash: {}", last_system_error());
+  }
+  return *status;
 }
 
 }  // namespace trainer::cli

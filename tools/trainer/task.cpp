@@ -36,7 +36,7 @@ Config Task::resolve(Catalog& catalog) const {
   if (!trains()) {
     unused.emplace_back("train_dataset");
   }
-  if (mode == Mode::kPredict) {
+  if (!reads_validation_set()) {
     unused.emplace_back("validation_dataset");
   }
   // First, since a wrong version explains the unknown arguments that may follow.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <set>
 #include <string>
 #include <vector>
@@ -12,7 +13,23 @@
 
 namespace trainer::cli {
 
-enum class Mode : std::uint8_t { kTrain, kDryRun, kValidate, kPredict, kCheck };
+class PredictionTable;
+
+enum class Mode : std::uint8_t { kTrain, kDryRun, kValidate, kPredict, kExport, kCheck };
+
+struct ExportOptions {
+  fs::path file;
+  /// One of several models.
+  std::string model;
+  /// The dimensions of the inputs that stay free, beside the batch.
+  std::vector<std::int64_t> free_dims;
+
+  /// Whether the file is to hold the model's operations, and not only its weights.
+  bool is_whole_model() const {
+    return file.extension() == ".onnx" || file.extension() == ".pt2" ||
+           file.extension() == ".torchscript";
+  }
+};
 
 /// What the command line asks of the ranks.
 struct Task {
@@ -23,10 +40,13 @@ struct Task {
   RunFolder output;
   /// The run to go on from, if any.
   RunFolder resume_from;
-  fs::path predict_input;
+  std::vector<fs::path> predict_inputs;
   fs::path predict_output;
   /// The inputs that are done, so that a second Session does not take them up again.
   std::set<fs::path> predicted;
+  /// Their rows.
+  std::shared_ptr<PredictionTable> table;
+  ExportOptions exported;
   /// The file of --check-plugin.
   fs::path checked_plugin;
   Placement placement;
@@ -38,8 +58,11 @@ struct Task {
   std::vector<int> devices;
   bool verbose = false;
 
-  bool trains() const { return mode != Mode::kValidate && mode != Mode::kPredict; }
-  bool needs_one_rank() const { return mode == Mode::kPredict || mode == Mode::kCheck; }
+  bool trains() const { return mode != Mode::kValidate && !writes_files(); }
+  /// Whether it makes files from the weights, which takes one rank and any time.
+  bool writes_files() const { return mode == Mode::kPredict || mode == Mode::kExport; }
+  bool reads_validation_set() const { return !writes_files() || exported.is_whole_model(); }
+  bool needs_one_rank() const { return writes_files() || mode == Mode::kCheck; }
   /// Whether this is a training run that has saved, and so goes on from there if it starts again.
   bool has_checkpoint() const;
 

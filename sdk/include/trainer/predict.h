@@ -2,9 +2,14 @@
 
 #include <trainer/batch.h>
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <string>
 #include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
 
 namespace trainer {
 
@@ -24,6 +29,12 @@ class TRAINER_API Prediction {
   /// Reads the input the way the config's dataset would, or as a .safetensors file of batched
   /// tensors. Returns false, having done nothing, if it is neither.
   bool for_each_batch(const std::function<void(const Batch&)>& use);
+
+  /// The names of columns, each with its value.
+  using Row = std::vector<std::pair<std::string, std::variant<std::int64_t, double, std::string>>>;
+  /// Adds a row to predictions.csv, the one table for all inputs. The host puts the input's name
+  /// first, in the column "file". All rows must have the same columns.
+  void add_row(const Row& row);
 
  private:
   detail::PredictionHost* host_;

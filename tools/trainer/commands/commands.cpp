@@ -13,11 +13,12 @@
 #include "tools/trainer/check/check_report.h"
 #include "tools/trainer/check/library_check.h"
 #include "tools/trainer/commands/demo_data.h"
-#include "tools/trainer/commands/export.h"
 #include "tools/trainer/commands/listing.h"
 #include "tools/trainer/commands/scaffold.h"
 #include "tools/trainer/commands/schema.h"
+#include "tools/trainer/export/weights.h"
 #include "tools/trainer/launch/launch.h"
+#include "tools/trainer/launch/run_config.h"
 #include "tools/trainer/scripts.h"
 
 namespace trainer::cli {
@@ -89,6 +90,25 @@ int check_plugin(const Options& options) {
   return status;
 }
 
+int launch_with_config_of_run(Options options) {
+  options.configuration = config_of_run(options.preloaded, options.overrides);
+  return launch(options);
+}
+
+int export_run(const Options& options) {
+  const ExportOptions target{
+      .file = options.output, .model = options.model, .free_dims = options.free_dims};
+  check_export(target);
+  if (!options.configuration.empty()) {
+    return launch(options);
+  }
+  if (target.is_whole_model()) {
+    return launch_with_config_of_run(options);
+  }
+  print(export_weights(options.preloaded, target));
+  return kExitDone;
+}
+
 int dispatch(const Options& options) {
   if (options.help) {
     print(help_text());
@@ -108,8 +128,10 @@ int dispatch(const Options& options) {
     return check_plugin(options);
   } else if (!options.get_data.empty()) {
     exec_script("get-data", {options.get_data});
-  } else if (!options.export_from.empty()) {
-    print(export_weights(options.export_from, options.output));
+  } else if (options.exports) {
+    return export_run(options);
+  } else if (options.configuration.empty()) {
+    return launch_with_config_of_run(options);
   } else if (options.print_config) {
     const Value config = load_config(options.configuration, options.overrides);
     print(options.json ? dump(to_json(config), 2) + "\n" : to_toml(config));

@@ -72,13 +72,11 @@ JobResult run_ranks(const Task& task, bool fork) {
   }
   Rendezvous rendezvous(placement.rendezvous, needs_store && placement.has_rank_zero(),
                         /*follows_a_job=*/task.resume_from.exists());
-  // One file can take any time to predict.
-  const bool predicts = task.mode == Mode::kPredict;
   return run_job(
       {.ranks = placement.ranks,
        .first_rank = placement.first_rank,
        .has_remote_peers = !placement.has_all_ranks(),
-       .timeout = predicts ? std::nullopt : read_meta(task.config).timeout,
+       .timeout = task.writes_files() ? std::nullopt : read_meta(task.config).timeout,
        .name_ranks = !task.needs_one_rank(),
        .fork = fork,
        // mpirun kills the whole job a moment later, and a restarted job waits for this status.
@@ -124,7 +122,7 @@ int launch(const Options& options) {
     return report(checked);
   }
   place_ranks(task, options, checked.gpu_count);
-  if (task.mode == Mode::kPredict && !task.placement.has_rank_zero()) {
+  if (task.writes_files() && !task.placement.has_rank_zero()) {
     return kExitDone;
   }
   // Not by torchrun's count of restarts: each node has its own, and a refused folder raises it too.

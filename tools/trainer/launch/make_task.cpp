@@ -2,19 +2,11 @@
 
 #include "core/config/load.h"
 #include "core/config/parse.h"
+#include "tools/trainer/launch/run_config.h"
 #include "tools/trainer/rank/terminal.h"
 
 namespace trainer::cli {
 namespace {
-
-/// A path from the command line, which the shell has already expanded.
-Value literal_path(const std::string& path, const char* flag) {
-  std::string escaped;
-  for (const char letter : fs::absolute(path).string()) {
-    escaped.append(letter == '$' ? 2 : 1, letter);
-  }
-  return make_string(escaped, {.source = flag});
-}
 
 /// Flags go into the config, so that the run folder's copy of it runs again without them.
 void apply_flags(Task& task, const Options& options) {
@@ -84,6 +76,26 @@ void recall_settings(Task& task, const RunFolder& folder, bool has_own_weights) 
   }
 }
 
+void plan_export(Task& task, const Options& options) {
+  task.mode = Mode::kExport;
+  task.exported = {.file = options.output, .model = options.model, .free_dims = options.free_dims};
+  // The file must not depend on this machine, nor on how the run was sped up.
+  task.set_meta("device", make_string("cpu", {.source = "--export"}));
+  task.set_meta("precision", make_string("fp32", {.source = "--export"}));
+  task.turn_off("channels_last");
+  // The model's example inputs come from a validation batch.
+  const Value* validation = task.config.find("validation_dataset");
+  if (const Value* training = task.config.find("train_dataset");
+      training != nullptr && task.exported.is_whole_model() &&
+      (validation == nullptr || !validation->is_table() || validation->items.empty())) {
+    Value copy = *training;
+    if (Value* loader = copy.find("dataloader")) {
+      loader->erase("drop_last");
+    }
+    task.config.set("validation_dataset", copy);
+  }
+}
+
 }  // namespace
 
 Task make_task(const Options& options) {
@@ -92,12 +104,18 @@ Task make_task(const Options& options) {
   task.verbose = options.verbose;
   apply_flags(task, options);
   if (!options.predict.empty()) {
-    if (!fs::exists(options.predict)) {
-      fail("--predict {}: there is no such file or folder", options.predict);
+    for (const std::string& input : options.predict) {
+      if (!fs::exists(input)) {
+        fail("--predict {}: there is no such file or folder", input);
+      }
+      task.predict_inputs.emplace_back(input);
     }
     task.mode = Mode::kPredict;
-    task.predict_input = options.predict;
     task.predict_output = options.output;
+    return task;
+  }
+  if (options.exports) {
+    plan_export(task, options);
     return task;
   }
   if (!options.check_plugin.empty()) {

@@ -4,18 +4,20 @@
 
 #include "core/base/text.h"
 #include "core/train/prediction.h"
+#include "tools/trainer/rank/prediction_table.h"
 
 namespace trainer::cli {
 namespace {
 
 /// Each input, with its output's path less the extension.
-std::map<fs::path, fs::path> list_inputs(const fs::path& input, const fs::path& output, Log& log) {
+std::map<fs::path, fs::path> list_inputs(const fs::path& input, const fs::path& output,
+                                         const fs::path& subfolder, Log& log) {
   const auto stem_of = [&](fs::path name) {
     // "digits.idx.gz" is "digits", as "digits.idx" is.
     if (name.extension() == ".gz") {
       name.replace_extension();
     }
-    return output / name.replace_extension();
+    return output / subfolder / name.replace_extension();
   };
   if (!fs::is_directory(input)) {
     return {{input, stem_of(input.filename())}};
@@ -36,6 +38,31 @@ std::map<fs::path, fs::path> list_inputs(const fs::path& input, const fs::path& 
   return inputs;
 }
 
+std::vector<PredictionFiles> list_all_inputs(const Task& task, Log& log) {
+  std::vector<PredictionFiles> all;
+  // Several inputs keep what tells their paths apart, so that cat/1.png and dog/1.png both fit.
+  const auto plain = [](const fs::path& path) {
+    return (fs::absolute(path) / "").lexically_normal().parent_path();
+  };
+  const auto folder_of = [&](const fs::path& path) {
+    return fs::is_directory(path) ? plain(path) : plain(path).parent_path();
+  };
+  fs::path common = folder_of(task.predict_inputs.front());
+  for (const fs::path& input : task.predict_inputs) {
+    while (*folder_of(input).lexically_relative(common).begin() == "..") {
+      common = common.parent_path();
+    }
+  }
+  for (const fs::path& input : task.predict_inputs) {
+    const fs::path below = folder_of(input).lexically_relative(common);
+    for (const auto& [file, stem] :
+         list_inputs(input, task.predict_output, below == "." ? "" : below, log)) {
+      all.push_back({.input = file, .output_stem = stem});
+    }
+  }
+  return all;
+}
+
 }  // namespace
 
 void predict_files(Task& task, const RankContext& rank, Session& session, RankStatus& status) {
@@ -47,22 +74,31 @@ void predict_files(Task& task, const RankContext& rank, Session& session, RankSt
   const EvalMode eval_mode(session.components().models);
   std::vector<std::string> passed_over;
   std::vector<std::string> failures;
-  for (const auto& [input, stem] : list_inputs(task.predict_input, task.predict_output, rank.log)) {
+  if (!task.table) {
+    task.table = std::make_shared<PredictionTable>(task.predict_output);
+  }
+  for (PredictionFiles& files : list_all_inputs(task, rank.log)) {
+    const fs::path& input = files.input;
+    files.add_row = [&](const Prediction::Row& row) { task.table->add_row(input, row); };
     try {
       if (!fs::is_regular_file(input)) {
         fail("it is not a file, or is a link to nothing");
       }
-      if (task.predicted.contains(input) || session.predict(input, stem)) {
+      if (task.predicted.contains(input) || session.predict(files)) {
+        task.table->keep_rows();
         task.predicted.insert(input);
       } else {
         passed_over.push_back(input);
       }
     } catch (const ChannelsLastConflict&) {
+      task.table->drop_rows();
       throw;
     } catch (const std::exception& error) {
+      task.table->drop_rows();
       failures.push_back(fmt::format("{}: {}", input.string(), error.what()));
     }
   }
+  const std::optional<fs::path> table = std::exchange(task.table, nullptr)->finish();
   session.finish();
   const std::int64_t done = std::ssize(task.predicted);
   if (done > 0) {
@@ -70,12 +106,16 @@ void predict_files(Task& task, const RankContext& rank, Session& session, RankSt
         "wrote the results for {} to {}{}", counted(done, "file"), task.predict_output.string(),
         passed_over.empty() ? ""
                             : fmt::format("; passed over {} of other types", passed_over.size())));
+    if (table) {
+      rank.log.info("the table of all results: " + table->string());
+    }
     if (!passed_over.empty()) {
       rank.log.warn("these files are of other types, and have no result: " + some_of(passed_over));
     }
   } else if (failures.empty()) {
     const Value& dataset = *prediction_slot(rank.settings()).config;
-    fail("{} has nothing that [{}] {} can read", task.predict_input.string(), dataset.location,
+    fail("{} has nothing that [{}] {} can read",
+         some_of({task.predict_inputs.begin(), task.predict_inputs.end()}), dataset.location,
          dataset.find("path")->text);
   }
   // With some results written, a bad file is a failure on the way, not a mistake found beforehand.

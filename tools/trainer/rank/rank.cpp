@@ -6,9 +6,10 @@
 #include "core/train/data_facts.h"
 #include "core/train/session.h"
 #include "tools/trainer/check/plugin_check.h"
+#include "tools/trainer/export/model.h"
 #include "tools/trainer/gpu_errors.h"
-#include "tools/trainer/rank/config_consistency.h"
-#include "tools/trainer/rank/join_ranks.h"
+#include "tools/trainer/launch/config_consistency.h"
+#include "tools/trainer/launch/join_ranks.h"
 #include "tools/trainer/rank/model_summary.h"
 #include "tools/trainer/rank/predict.h"
 #include "tools/trainer/rank/terminal_sink.h"
@@ -116,7 +117,7 @@ int run_session(Task& task, const RankContext& rank, Catalog& catalog, Terminal&
   }
   TerminalSink progress(terminal, rank.log, rank.group.is_main(),
                         rank.settings().trainer.train.epochs);
-  const Stage scoring = task.mode == Mode::kPredict ? Stage::kPredict : Stage::kValidate;
+  const Stage scoring = task.reads_validation_set() ? Stage::kValidate : Stage::kPredict;
   Session session(
       rank, status.interrupts,
       {.stage = task.trains() ? Stage::kTrain : scoring,
@@ -125,6 +126,10 @@ int run_session(Task& task, const RankContext& rank, Catalog& catalog, Terminal&
   session.load(task.resume_from);
   if (task.mode == Mode::kPredict) {
     predict_files(task, rank, session, status);
+    return kExitDone;
+  }
+  if (task.mode == Mode::kExport) {
+    export_model(task.exported, rank, session);
     return kExitDone;
   }
   describe_run(task, rank, session);
@@ -158,13 +163,7 @@ std::optional<c10::Device> gpu_of(const Task& task, int rank) {
 /// Changes the task's backend to Gloo if NCCL turns out not to suit the ranks' GPUs.
 SharedStore meet(Task& task, const GroupOptions& member, Rendezvous& rendezvous, Log& log) {
   SharedStore shared = join_ranks(member, rendezvous);
-  if (task.backend != "nccl") {
-    return shared;
-  }
-  const std::string own_gpu = device_plugin().uuid(member.gpu.value().index());
-  if (const std::string sharing = find_shared_gpu(member, *shared.store, own_gpu);
-      !sharing.empty()) {
-    const std::string obstacle = "NCCL needs a GPU for each rank, and " + sharing;
+  if (const std::string obstacle = obstacle_to_backend(member, *shared.store); !obstacle.empty()) {
     if (task.backend_is_named) {
       throw SharedError(fmt::format("-d nccl: {}\nor use -d gloo", obstacle));
     }

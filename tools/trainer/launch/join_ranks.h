@@ -11,9 +11,9 @@ namespace trainer::cli {
 /// Returns once all have joined, and throws unless all plan the same run.
 SharedStore join_ranks(const GroupOptions& member, Rendezvous& rendezvous);
 
-/// Says which two ranks have the same GPU, if any do. All ranks call it, and get the same answer.
-std::string find_shared_gpu(const GroupOptions& member, c10d::Store& store,
-                            const std::string& own_gpu);
+/// Says why the backend cannot serve these ranks, as when NCCL's share a GPU. All ranks call it,
+/// and get the same answer, which is empty if it can.
+std::string obstacle_to_backend(const GroupOptions& member, c10d::Store& store);
 
 /// Ends what `join_ranks` has started, after the run's last collective.
 void leave_ranks(const GroupOptions& member, const Rendezvous& rendezvous);

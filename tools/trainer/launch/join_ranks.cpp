@@ -1,4 +1,4 @@
-#include "tools/trainer/rank/join_ranks.h"
+#include "tools/trainer/launch/join_ranks.h"
 
 #include <iostream>
 #include <random>
@@ -7,6 +7,7 @@
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include "core/plugin/runtime_plugins.h"
+#include "core/train/device_setup.h"
 
 namespace trainer::cli {
 namespace {
@@ -135,16 +136,19 @@ SharedStore join_ranks(const GroupOptions& member, Rendezvous& rendezvous) {
   return shared;
 }
 
-std::string find_shared_gpu(const GroupOptions& member, c10d::Store& store,
-                            const std::string& own_gpu) {
-  store.set(fmt::format("gpu/{}", member.rank), own_gpu);
+std::string obstacle_to_backend(const GroupOptions& member, c10d::Store& store) {
+  if (member.backend != "nccl") {
+    return "";
+  }
+  store.set(fmt::format("gpu/{}", member.rank), device_plugin().uuid(member.gpu.value().index()));
   std::map<std::string, int> users;
   std::string found;
   member.monitor->set_phase(RankMonitor::Phase::kWaitingForRanks, true);
   for (int rank = 0; rank < member.world_size; ++rank) {
     const auto [user, is_new] = users.emplace(store.get_to_str(fmt::format("gpu/{}", rank)), rank);
     if (!is_new && found.empty()) {
-      found = fmt::format("ranks {} and {} share one", user->second, rank);
+      found = fmt::format("NCCL needs a GPU for each rank, and ranks {} and {} share one",
+                          user->second, rank);
     }
   }
   member.monitor->set_phase(RankMonitor::Phase::kWaitingForRanks, false);

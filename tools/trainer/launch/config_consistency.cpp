@@ -1,4 +1,4 @@
-#include "tools/trainer/rank/config_consistency.h"
+#include "tools/trainer/launch/config_consistency.h"
 
 #include <fmt/ranges.h>
 
@@ -26,20 +26,11 @@ std::string value_at(const Value& config, const std::string& key) {
 
 }  // namespace
 
-void check_same_task(Task& task, const Config& config, const Group& group, Log& log) {
-  const Json own = {{"mode", task.mode},
-                    {"resumes", task.resume_from.exists()},
-                    {"config", to_toml(*config.resolved)}};
-  const Json first = group.all_gather(group.is_main() ? own : Json()).front();
-  if (task.mode == Mode::kTrain) {
-    task.resume_from = first["resumes"] == true ? task.output : RunFolder();
-  }
-
-  std::vector<std::string> differences;
-  if (first["mode"] != own["mode"] || first["resumes"] != task.resume_from.exists()) {
-    differences.emplace_back("it was given another of -V, -R and --dry-run");
-  }
-  const Value theirs = parse_toml(first["config"].get<std::string>(), "rank 0's config");
+void check_same_config(const Config& config, const Group& group, Log& log,
+                       std::vector<std::string> differences) {
+  const std::string first =
+      group.all_gather_bytes(group.is_main() ? to_toml(*config.resolved) : "").front();
+  const Value theirs = parse_toml(first, "rank 0's config");
   const ConfigChanges changes = compare_configs(theirs, *config.resolved);
   for (const std::string& key : changes.keys) {
     differences.push_back(fmt::format("{} is {}, and on rank 0 {}", key,
@@ -50,6 +41,19 @@ void check_same_task(Task& task, const Config& config, const Group& group, Log& 
                          fmt::join(changes.allowed, "; ")));
   }
   throw_if_any_differ(differences, group);
+}
+
+void check_same_task(Task& task, const Config& config, const Group& group, Log& log) {
+  const Json own = {{"mode", task.mode}, {"resumes", task.resume_from.exists()}};
+  const Json first = group.all_gather(group.is_main() ? own : Json()).front();
+  if (task.mode == Mode::kTrain) {
+    task.resume_from = first["resumes"] == true ? task.output : RunFolder();
+  }
+  std::vector<std::string> differences;
+  if (first["mode"] != own["mode"] || first["resumes"] != task.resume_from.exists()) {
+    differences.emplace_back("it was given another of -V, -R and --dry-run");
+  }
+  check_same_config(config, group, log, differences);
 }
 
 void check_same_plugins(const PluginBuilds& own, const Group& group, Log& log) {

@@ -10,7 +10,11 @@
 namespace trainer::cli {
 
 /// Compares the configs of ranks that separate commands have started. Paths may differ, with a
-/// warning. Rank 0 decides whether to resume.
+/// warning. `differences` are those that this rank has found already.
+void check_same_config(const Config& config, const Group& group, Log& log,
+                       std::vector<std::string> differences = {});
+
+/// The same, with what the ranks are to do. Rank 0 decides whether to resume.
 void check_same_task(Task& task, const Config& config, const Group& group, Log& log);
 
 /// Compares the plugins of all ranks, since a library can be replaced while they start. Another
