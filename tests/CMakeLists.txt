@@ -29,6 +29,7 @@ add_executable(unit_tests
   cpu/allocator_test.cpp cpu/kernels_test.cpp
   data/batch_stream_test.cpp data/loader_test.cpp data/sampler_test.cpp
   dist/cpu_quota_test.cpp dist/placement_test.cpp dist/shared_region_test.cpp plugins/version_test.cpp
+  pytorch/expression_test.cpp ../plugins/pytorch/arithmetic.cpp ../plugins/pytorch/expression.cpp
   simulated/nvrtc_test.cpp simulated/rnn_test.cpp
   train/best_tracker_test.cpp train/deferred_scalar_test.cpp train/grad_scaler_test.cpp
   train/gradient_sync_test.cpp train/metrics_logger_test.cpp train/loop_schedule_test.cpp
@@ -46,13 +47,15 @@ add_executable(end_to_end_tests
   e2e/pytorch_test.cpp e2e/recipes_test.cpp e2e/resume_test.cpp e2e/scale_test.cpp
   e2e/sparsity_test.cpp e2e/speed_test.cpp e2e/tensorboard_test.cpp e2e/tools_test.cpp
   e2e/weights_test.cpp
+  library/examples_test.cpp library/session_test.cpp
+  pytorch/export_test.cpp pytorch/imported_test.cpp pytorch/predict_test.cpp pytorch/refusals_test.cpp
   sharing/check_test.cpp sharing/editors_test.cpp sharing/install_test.cpp sharing/manual_test.cpp
   sharing/scaffold_test.cpp sharing/teams_test.cpp
   simulated/device_test.cpp simulated/graphs_test.cpp
   speech/data_test.cpp speech/decoding_test.cpp speech/enhance_test.cpp speech/fixture.cpp
   speech/parity_test.cpp speech/training_test.cpp text/text_test.cpp
   vision/classes_test.cpp vision/idx_test.cpp vision/images_test.cpp vision/pose_test.cpp)
-target_link_libraries(end_to_end_tests PRIVATE test_support ZLIB::ZLIB "${SNDFILE_LIBRARY}")
+target_link_libraries(end_to_end_tests PRIVATE test_support trainer_session ZLIB::ZLIB "${SNDFILE_LIBRARY}")
 add_dependencies(end_to_end_tests product probe_plugin simulated_device)
 
 foreach(tests unit_tests end_to_end_tests)
@@ -70,8 +73,8 @@ endfunction()
 # Some tests start more threads than there are free cores, and spinning would hold up the others.
 discover(unit_tests "*" unit ENVIRONMENT_MODIFICATION OMP_WAIT_POLICY=set:passive)
 # Only `tools/test --all` runs these. They need GCC or gdb, download a model's public weights, or run the
-# benchmark's full-size models.
-set(slow_tests "Install.CanBeMoved*:*WithPython.Public*:Bench.Every*:*WorksAsWritten/debugging")
+# benchmark's full-size models. Every/ goes through all imported architectures, and all recipes' exports.
+set(slow_tests "Install.CanBeMoved*:*WithPython.Public*:Bench.Every*:*WorksAsWritten/debugging:Every/*")
 discover(end_to_end_tests "-${slow_tests}" end_to_end)
 discover(end_to_end_tests "${slow_tests}" slow)
 

@@ -5,7 +5,6 @@
 
 namespace pytorch {
 
-// NOLINTBEGIN(misc-no-recursion): the text's length limits the depth
 class Expression::Parser {
  public:
   struct NotUnderstood : std::exception {};
@@ -156,7 +155,6 @@ class Expression::Parser {
   std::string_view rest_;
   std::vector<Term> terms_;
 };
-// NOLINTEND(misc-no-recursion)
 
 std::optional<Expression> Expression::parse(std::string_view text) {
   constexpr std::size_t kMaxLength = 4096;

@@ -5,7 +5,6 @@
 
 #include <ranges>
 
-// NOLINTBEGIN(misc-no-recursion): the reader limits how deep lists and subgraphs nest
 namespace pytorch {
 namespace {
 
@@ -201,4 +200,3 @@ Stack Graph::run(Stack arguments) const {
 }
 
 }  // namespace pytorch
-// NOLINTEND(misc-no-recursion)

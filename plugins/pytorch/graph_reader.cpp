@@ -1,5 +1,6 @@
 #include "graph_reader.h"
 
+#include <ATen/ATen.h>
 #include <torch/version.h>
 
 #include <cstring>
@@ -8,7 +9,6 @@
 #include "arithmetic.h"
 #include "refuse.h"
 
-// NOLINTBEGIN(misc-no-recursion): kMaxDepth limits it
 namespace pytorch {
 namespace {
 
@@ -113,7 +113,20 @@ bool is_true(const c10::IValue& value) {
 void run_cond(const Node& node, Stack& stack) {
   const Graph& branch = node.subgraphs.at(is_true(stack.at(0)) ? 0 : 1);
   stack.erase(stack.begin());
+  // As in Python, what only the other branch uses gets a gradient of zero, and so its momentum.
+  at::Tensor zero;
+  for (const c10::IValue& operand : stack) {
+    if (operand.isTensor() && operand.toTensor().requires_grad() && at::GradMode::is_enabled()) {
+      const at::Tensor nothing = operand.toTensor().unsqueeze(0).slice(0, 0, 0).sum();
+      zero = zero.defined() ? zero + nothing : nothing;
+    }
+  }
   stack = branch.run(std::move(stack));
+  for (c10::IValue& result : stack) {
+    if (zero.defined() && result.isTensor() && result.toTensor().is_floating_point()) {
+      result = result.toTensor() + zero.to(result.toTensor().scalar_type());
+    }
+  }
 }
 
 /// Takes the values that the loop carries, and then those that it only reads.
@@ -358,4 +371,3 @@ Graph read_graph(const Json& json, const Devices& devices) {
 }
 
 }  // namespace pytorch
-// NOLINTEND(misc-no-recursion)

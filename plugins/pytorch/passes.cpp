@@ -7,7 +7,6 @@
 
 #include "mode_flags.h"
 
-// NOLINTBEGIN(misc-no-recursion): the reader limits how deep subgraphs nest
 namespace pytorch {
 namespace {
 
@@ -286,4 +285,3 @@ std::vector<std::string> switch_to_evaluation(Program& program) {
 }
 
 }  // namespace pytorch
-// NOLINTEND(misc-no-recursion)

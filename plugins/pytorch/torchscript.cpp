@@ -81,8 +81,7 @@ std::vector<Attribute> attributes_of(const jit::Module& root) {
   return all;
 }
 
-void flatten(const c10::IValue& value,
-             std::vector<at::Tensor>& tensors) {  // NOLINT(misc-no-recursion)
+void flatten(const c10::IValue& value, std::vector<at::Tensor>& tensors) {
   if (value.isTensor()) {
     tensors.push_back(value.toTensor());
   } else if (value.isTuple() || value.isList()) {

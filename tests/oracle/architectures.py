@@ -46,6 +46,18 @@ def torchvision(name, size=64, rate=1e-4, **arguments):
     return make
 
 
+def in_double(make):
+    """For a model that, untrained, turns fp32's rounding into 1e-2 within five steps."""
+
+    def doubled():
+        case = make()
+        case.model.double()
+        case.inputs = {name: tensor.double() for name, tensor in case.inputs.items()}
+        return case
+
+    return doubled
+
+
 def timm(name, size=64, rate=1e-4, **arguments):
     def make():
         from timm import create_model
@@ -57,11 +69,7 @@ def timm(name, size=64, rate=1e-4, **arguments):
 
 # Dropout draws in the order of memory, so that of a feature map depends on the layout.
 PLAIN_LAYOUT = {"meta.channels_last": False}
-# Untrained, these two turn a difference in rounding into one of 1e-2 within five steps.
-SAME_ROUNDING = {**PLAIN_LAYOUT, "meta.fast_kernels": False, "meta.matmul": "libtorch"}
 MORE = {
-    "efficientnet_b0": {"settings": SAME_ROUNDING},
-    "shufflenet_v2_x0_5": {"settings": SAME_ROUNDING},
     "squeezenet1_1": {"settings": PLAIN_LAYOUT},
     "googlenet": {"outputs": ("output", "second", "third")},
     "deeplabv3_mobilenet_v3_large": {"settings": PLAIN_LAYOUT},
@@ -291,10 +299,10 @@ ARCHITECTURES = {
     "torchvision/densenet121": torchvision("densenet121"),
     "torchvision/mnasnet0_5": torchvision("mnasnet0_5"),
     "torchvision/squeezenet1_1": torchvision("squeezenet1_1"),
-    "torchvision/shufflenet_v2_x0_5": torchvision("shufflenet_v2_x0_5"),
+    "torchvision/shufflenet_v2_x0_5": in_double(torchvision("shufflenet_v2_x0_5")),
     "torchvision/mobilenet_v3_small": torchvision("mobilenet_v3_small", rate=1e-3),
-    "torchvision/efficientnet_b0": torchvision("efficientnet_b0"),
-    "torchvision/googlenet": torchvision("googlenet", init_weights=True),
+    "torchvision/efficientnet_b0": in_double(torchvision("efficientnet_b0")),
+    "torchvision/googlenet": in_double(torchvision("googlenet", init_weights=True)),
     "torchvision/convnext_tiny": torchvision("convnext_tiny"),
     "torchvision/swin_t": torchvision("swin_t"),
     "torchvision/lraspp": torchvision("lraspp_mobilenet_v3_large", weights_backbone=None),

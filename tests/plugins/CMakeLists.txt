@@ -1,14 +1,21 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/probe")
 trainer_add_plugin(probe
   probe/callbacks.cpp probe/datasets.cpp probe/flaws.cpp probe/habits.cpp probe/models.cpp probe/oddities.cpp
-  probe/plugin.cpp probe/replay.cpp probe/training.cpp)
-compile_in_batches(probe_plugin 9)
+  probe/plugin.cpp probe/replay.cpp probe/training.cpp probe/untraceable.cpp)
+compile_in_batches(probe_plugin 10)
 
 # What --new-plugin writes, built here with the shared precompiled header.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/template")
 foreach(kind model loss dataset trainer optimizer scheduler metric callback)
   trainer_add_plugin(template_${kind} "${PROJECT_SOURCE_DIR}/sdk/template/kinds/${kind}.cpp")
   add_dependencies(probe_plugin template_${kind}_plugin)
+endforeach()
+
+# A test builds the library's examples from an install. These targets give the linter their flags.
+foreach(example surrogate cart_pole)
+  add_library(example_${example} OBJECT EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/sdk/examples/${example}.cpp")
+  target_link_libraries(example_${example} PRIVATE Trainer::session)
+  target_precompile_headers(example_${example} REUSE_FROM trainer_sdk)
 endforeach()
 
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/teams")

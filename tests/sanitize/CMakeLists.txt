@@ -19,6 +19,12 @@ add_sanitized(fuzz_parsers fuzzer,address,undefined
   plugins/text/token_header.cpp plugins/vision/exif.cpp plugins/vision/idx_file.cpp)
 target_link_libraries(fuzz_parsers PRIVATE Crc32c::crc32c tomlplusplus::tomlplusplus ZLIB::ZLIB)
 
+add_sanitized(fuzz_exported fuzzer,address,undefined tests/sanitize/fuzz_exported.cpp
+  plugins/pytorch/arithmetic.cpp plugins/pytorch/exported.cpp plugins/pytorch/expression.cpp plugins/pytorch/graph.cpp
+  plugins/pytorch/graph_reader.cpp plugins/pytorch/imported.cpp plugins/pytorch/passes.cpp plugins/pytorch/program.cpp
+  plugins/pytorch/schema.cpp plugins/pytorch/shapes.cpp plugins/pytorch/torchscript.cpp)
+target_link_libraries(fuzz_exported PRIVATE ZLIB::ZLIB)
+
 add_sanitized(loader_races thread
   tests/data/loader_test.cpp core/base/error_context.cpp core/data/collate.cpp
   core/data/loader.cpp core/data/sampler.cpp core/dist/threads.cpp)

@@ -18,7 +18,7 @@ from safetensors.torch import save_file
 corpus, build = Path(sys.argv[1]), Path(sys.argv[2])
 source = Path(__file__).parents[2]
 parsers = ("stamp", "pickle", "torch", "safetensors", "manifest", "idx", "exif", "tokens", "config")
-for parser in parsers:
+for parser in (*parsers, "pt2", "graph"):
     (corpus / parser).mkdir(parents=True, exist_ok=True)
 
 shutil.copy(build / "tests/odd/good.so", corpus / "stamp")
@@ -61,6 +61,26 @@ np.save(corpus / "tokens/seed.npy", np.ones((2, 3), np.uint16))
 exif = Image.Exif()
 exif[0x0112] = 6
 Image.new("L", (1, 1)).save(corpus / "exif/seed", "JPEG", exif=exif)
+
+sys.path[:0] = [str(source / "tests/oracle"), str(source / "tools/python")]
+import trainer_cpp  # noqa: E402
+from architectures import FEATURES  # noqa: E402
+
+for name in ("cnn/plain", "odd/plain"):
+    case = FEATURES[name]()
+    file = corpus / f"pt2/{name[:3]}.pt2"
+    example = {key: tensor[:2] for key, tensor in case.inputs.items()}
+    trainer_cpp.export(case.model, (), file, kwargs=example, free_dims=[0, 1])
+    with zipfile.ZipFile(file) as archive:
+        records = [
+            archive.read(f"model/{record}.json")
+            for record in (
+                "models/model",
+                "data/weights/model_weights_config",
+                "data/constants/model_constants_config",
+            )
+        ]
+    (corpus / f"graph/{name[:3]}").write_bytes(b"[" + b",".join(records) + b"]")
 
 with tempfile.TemporaryDirectory() as run:
     config = source / "configs/train/fashion_mnist_mlp.toml"

@@ -52,7 +52,14 @@ std::vector<fs::path> pages_with_examples() {
   return found;
 }
 
-class ManualPage : public EndToEnd, public ::testing::WithParamInterface<fs::path> {};
+class ManualPage : public WithPython, public ::testing::WithParamInterface<fs::path> {
+ protected:
+  void SetUp() override {
+    if (read(GetParam()).find("```python") != std::string::npos) {
+      WithPython::SetUp();
+    }
+  }
+};
 
 /// Shell blocks run in order. Any other code names its file in its first line, and a shell block
 /// after it must use that file.
@@ -64,7 +71,7 @@ TEST_P(ManualPage, WorksAsWritten) {
   bool has_unused_file = false;
   for (const auto& [language, text] : blocks_of(GetParam())) {
     if (language == "sh") {
-      const Outcome outcome = script(text, {"TRAINER_PLUGIN_PATH="});
+      const Outcome outcome = script(text, with_python() + Words{"TRAINER_PLUGIN_PATH="});
       ASSERT_EQ(outcome.status, 0) << text << outcome;
       ++scripts;
       has_unused_file = false;

@@ -169,11 +169,25 @@ std::string WithPython::interpreter() {
   return core::environment_variable("TRAINER_ORACLE_PYTHON").value_or("");
 }
 
+Words WithPython::with_python() {
+  if (interpreter().empty()) {
+    return {};
+  }
+  const fs::path folder = fs::absolute(".python");
+  if (fs::create_directory(folder)) {
+    fs::create_symlink(interpreter(), folder / "python");
+    fs::create_symlink(interpreter(), folder / "python3");
+  }
+  return {fmt::format("PATH={}:{}:{}", folder.string(), (build_folder() / "bin").string(),
+                      "/usr/bin:/bin"),
+          "PYTHONPATH=" + (build_folder() / "share/trainer/python").string()};
+}
+
 Json WithPython::python(const std::string& script, const Words& arguments) {
-  const Outcome outcome = Process(Words{"OMP_NUM_THREADS=1", interpreter(), "-I",
-                                        source_folder() / "tests/oracle" / script} +
-                                  arguments)
-                              .wait();
+  const Outcome outcome =
+      Process(surroundings() + with_python() +
+              Words{interpreter(), "-I", source_folder() / "tests/oracle" / script} + arguments)
+          .wait();
   EXPECT_EQ(outcome.status, 0) << outcome;
   return Json::parse(outcome.out);
 }

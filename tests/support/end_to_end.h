@@ -63,6 +63,8 @@ class WithPython : public EndToEnd {
  protected:
   void SetUp() override;
   static std::string interpreter();
+  /// The variables that put that Python and `trainer` on PATH, and let it import trainer_cpp.
+  static Words with_python();
   /// What the script prints, as JSON.
   static Json python(const std::string& script, const Words& arguments);
 };

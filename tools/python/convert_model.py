@@ -116,6 +116,8 @@ def function_of(node: Any) -> Callable[..., Any]:
         "prim::TupleConstruct": lambda *items: items,
         "prim::ListUnpack": lambda items: items if node.outputsSize() > 1 else items[0],
     }
+    # The tracer records an inner operator, which takes no free sizes. Its last flags are cuDNN's.
+    plain["aten::_convolution"] = lambda *values: torch.ops.aten.convolution.default(*values[:9])
     if node.outputsSize() == 1 and str(node.output().type()) == "int":
         plain["aten::size"] = lambda tensor, dimension: tensor.size(dimension)
         plain["aten::mul"] = lambda first, second: first * second
@@ -123,19 +125,33 @@ def function_of(node: Any) -> Callable[..., Any]:
     return plain.get(kind) or operator_of(node)
 
 
+def constant_of(value: Any) -> Any:
+    node = value.node()
+    if node.kind() == "prim::ListConstruct":
+        items = [item.toIValue() for item in node.inputs()]
+        return None if any(item is None for item in items) else items
+    return value.toIValue()
+
+
 def operator_of(node: Any) -> Callable[..., Any]:
     schema = torch._C.parse_schema(node.schema())
     space, name = schema.name.split("::")
     operator = getattr(getattr(getattr(torch.ops, space), name), schema.overload_name or "default")
     arguments = operator._schema.arguments
-    enums = {}
+    spelled_out = {}
     for argument, value in zip(arguments, node.inputs(), strict=True):
         decode = ENUMS.get(str(argument.real_type).removeprefix("Optional[").rstrip("]"))
-        if decode and value.toIValue() is not None:
-            enums[argument.name] = decode(value.toIValue())
+        constant = constant_of(value)
+        if decode and constant is not None:
+            spelled_out[argument.name] = decode(constant)
+        # C++ can give one stride for all dimensions, which ONNX does not take.
+        elif argument.N and isinstance(constant, list) and len(constant) == 1 and "pool" in name:
+            spelled_out[argument.name] = constant * argument.N
 
     def call(*values: Any) -> Any:
-        given = [(a, enums.get(a.name, value)) for a, value in zip(arguments, values, strict=True)]
+        given = [
+            (a, spelled_out.get(a.name, value)) for a, value in zip(arguments, values, strict=True)
+        ]
         positional = [value for argument, value in given if not argument.kwarg_only]
         return operator(*positional, **{a.name: value for a, value in given if a.kwarg_only})
 
@@ -205,7 +221,7 @@ def convert() -> None:
 def main() -> None:
     # What they warn of is this script's business, and the file is checked anyway.
     warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
+    logging.disable(logging.CRITICAL)
     try:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             convert()
@@ -215,7 +231,7 @@ def main() -> None:
             cause = cause.__cause__
         PROBLEM.write_text(
             f"the exporter of torch {torch.__version__} says: {str(cause).strip()[:1000]}\n"
-            "the model can be exported to .torchscript",
+            "export it to .torchscript instead, or try a newer torch, or leave out any --free-dims",
             encoding="utf-8",
         )
         sys.exit(1)

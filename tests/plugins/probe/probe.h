@@ -20,5 +20,6 @@ void add_models(trainer::Registry& registry);
 void add_oddities(trainer::Registry& registry);
 void add_replay(trainer::Registry& registry);
 void add_training(trainer::Registry& registry);
+void add_untraceable(trainer::Registry& registry);
 
 }  // namespace probe

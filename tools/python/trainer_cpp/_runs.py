@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -58,7 +58,10 @@ def load_weights(
         file = Path(folder, "weights.pt")
         choice = ["--model", name] if name else []
         _call([f"--export={os.fspath(run)}", "-o", str(file), *choice], quiet=True)
-        model.load_state_dict(torch.load(file, weights_only=True))
+        weights = OrderedDict(torch.load(file, weights_only=True))
+    # Some modules refuse a state dict without the version of their layout, which is their own.
+    vars(weights).update(vars(model.state_dict()))
+    model.load_state_dict(weights)
 
 
 def _to_toml(value: object) -> str:

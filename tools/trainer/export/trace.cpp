@@ -14,7 +14,7 @@ namespace {
 namespace jit = torch::jit;
 
 /// The parameters and buffers of `module`, under the same names.
-jit::Module mirror(const torch::nn::Module& module,  // NOLINT(misc-no-recursion)
+jit::Module mirror(const torch::nn::Module& module,
                    const std::shared_ptr<jit::CompilationUnit>& unit) {
   jit::Module copy("__torch__.Module", unit, /*shouldMangle=*/true);
   copy.register_attribute("training", c10::BoolType::get(), false);
