@@ -41,7 +41,8 @@ class Surrogate : public trainer::Model {
 
  private:
   static torch::nn::Conv1d convolution(int64_t inputs, int64_t outputs) {
-    return torch::nn::Conv1dOptions(inputs, outputs, 7).padding(3).padding_mode(torch::kCircular);
+    return torch::nn::Conv1d(
+        torch::nn::Conv1dOptions(inputs, outputs, 7).padding(3).padding_mode(torch::kCircular));
   }
 
   torch::nn::Sequential layers_ = register_module("layers", torch::nn::Sequential());

@@ -153,16 +153,28 @@ TEST_F(Library, ThrowsAndStaysUsable) {
   EXPECT_THAT(
       error_of([&] { session.step({{"input", at::ones({2})}, {"target", at::ones({3})}}); }),
       has("first dimension"));
-  EXPECT_THAT(error_of([&] { session.step({{"input", at::ones({2})}}); }),
-              has("std.mse_loss", "target"));
-  EXPECT_THAT(
-      error_of([&] { session.step({{"input", at::ones({1}) * NAN}, {"target", at::ones({1})}}); }),
-      has("not applied"));
   EXPECT_THAT(error_of([&] { session.save(); }), has("run_folder()"));
   EXPECT_THAT(error_of([&] { session.fit(); }), has("[train_dataset]"));
   EXPECT_EQ(session.steps(), 0);
   EXPECT_EQ(weight(session), 0);
   EXPECT_NEAR(session.step(points()), 4.0 * 14 / 3, 1e-4);
+}
+
+TEST_F(Library, SavesNothingOfAStepThatFailed) {
+  const Batch bad = {{"input", at::ones({1}) * NAN}, {"target", at::ones({1})}};
+  {
+    Session session(line().run_folder("run"));
+    session.step(points());
+    session.save();
+    EXPECT_THAT(error_of([&] { session.step(bad); }), has("the loss is not finite"));
+    EXPECT_THAT(error_of([&] { session.finish(); }), has("make a new one"));
+  }
+  EXPECT_EQ(summary("run")["status"], "failed");
+  Session session(
+      line().set("trainer.train.on_non_finite=skip").run_folder("run").resume_if_exists());
+  EXPECT_EQ(session.steps(), 1);
+  EXPECT_TRUE(std::isnan(session.step(bad)));
+  EXPECT_LT(session.step(points()), 4.0 * 14 / 3);
 }
 
 TEST_F(Library, LeavesTheProcessAlone) {

@@ -123,6 +123,23 @@ def refused_by_export(file):
         return [str(error), model.training, model.norm.training]
 
 
+class Rounds(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return x.round()
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient
+
+
+def own_backward(file):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        trainer_cpp.export(Net(Does(lambda _, x: Rounds.apply(x))), EXAMPLE, file)
+    return " ".join(str(warning.message) for warning in caught)
+
+
 def loads_strictly(file):
     model = Net(Does(remember))
     model.load_state_dict(torch.load("w.pt", weights_only=True), strict=True)
@@ -161,6 +178,7 @@ WRITERS = {
     "with_weight": loss(WithWeight()),
     "unreduced": loss(nn.CrossEntropyLoss(reduction="none")),
     "refused_by_export": refused_by_export,
+    "own_backward": own_backward,
     "loads_strictly": loads_strictly,
 }
 

@@ -65,8 +65,8 @@ TEST_F(ImportRefusals, FindSizesThatTheFileCannotTake) {
 }
 
 TEST_F(ImportRefusals, WarnWhereTheResultMayNotBePythons) {
-  const Json said = python(
-      "modules.py", {"net", "evaluating", "noisy", "assigns", "newer_minor", "refused_by_export"});
+  const Json said = python("modules.py", {"net", "evaluating", "noisy", "assigns", "newer_minor",
+                                          "refused_by_export", "own_backward"});
   EXPECT_EQ(train("net", model("net")).err, "");
   EXPECT_THAT(train("a", model("evaluating")).err,
               has("saved in evaluation mode", "model.train()"));
@@ -79,6 +79,7 @@ TEST_F(ImportRefusals, WarnWhereTheResultMayNotBePythons) {
   EXPECT_THAT(train("d", model("assigns")).err, has("its buffer middle.memory", "copy_"));
   EXPECT_THAT(train("e", model("newer_minor")).err, has("schema 8.99"));
   EXPECT_THAT(said["refused_by_export"][0].get<std::string>(), has("middle.memory", "copy_"));
+  EXPECT_THAT(said["own_backward"].get<std::string>(), has("cannot hold RoundsBackward"));
   EXPECT_EQ(said["refused_by_export"][1], true);
   EXPECT_EQ(said["refused_by_export"][2], false);
   EXPECT_FALSE(fs::exists("refused_by_export.pt2"));

@@ -24,9 +24,10 @@ else
   verdict=$("$prefix/bin/auditwheel" show gpu-kit/*.whl 2>&1 | tr '\n' ' ')
   [[ $verdict == *'constrains the platform tag to "manylinux_2_34_x86_64"'* ]] || die "auditwheel says: $verdict"
 fi
-# The README's model is its only block of C++.
-# shellcheck disable=SC2016
-sed -n '/^```cpp$/,/^```$/ { /^```/d; p }' "$root/README.md" >model.cpp
+# The README has one model in each language.
+readme_block() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/ { /^\`\`\`/d; p }" "$root/README.md"; }
+readme_block cpp >model.cpp
+readme_block python >mine.py
 cp "$root/tests/sharing/wheel_journey.sh" .
 
 # With no network, and with empty folders in place of the checkout and of all that built the wheel.

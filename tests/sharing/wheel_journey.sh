@@ -12,11 +12,18 @@ fi
 trainer -C hello -W 2 | grep 'fast kernels, joined by shm'
 grep -q '"status": "completed"' runs/hello/summary.json
 
+python mine.py | grep 'best accuracy'
+trainer --export runs/mine -o model.pt2 | grep 'wrote model.pt2'
+
 trainer --new-plugin acme >/dev/null
 cp model.cpp acme/model.cpp
 acme/build.sh >/dev/null
 trainer -C acme/train.toml -o runs/wide -W 2 --set model.args.hidden=512 | grep 'best accuracy'
 trainer --check-plugin acme/build/acme.so -C acme/train.toml | grep 'acme.so passed'
+
+cp -r venv/lib/python3.12/site-packages/trainer_cpp/share/trainer/examples .
+trainer --build-plugin examples -- -DCMAKE_BUILD_TYPE=None >/dev/null
+examples/build/surrogate runs/surrogate | grep 'share of the change: 0\.[012]'
 
 if [[ -d gpu-kit ]]; then
   began=$SECONDS

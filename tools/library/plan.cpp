@@ -78,6 +78,9 @@ core::Value detail::SessionPlan::load_config() const {
   // That layout needs a kernel replaced, and a way to start again if the model cannot take it.
   std::vector<std::string> all = overrides;
   all.emplace_back("meta.channels_last=false");
+  if (!tunes_process) {
+    all.emplace_back("meta.cuda_graphs=false");
+  }
   core::Value merged;
   if (source == Source::kText) {
     merged = core::load_config("<text>", config, all);

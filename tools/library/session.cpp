@@ -69,7 +69,7 @@ class detail::SessionHost {
   /// Saving is a collective, which a rank that is unwinding must not start.
   ~SessionHost() {
     try {
-      if (!has_ended_ && surroundings.folder().exists()) {
+      if (!has_ended_ && !has_failed_ && surroundings.folder().exists()) {
         session_->write_summary("interrupted");
         if (session_->has_unsaved_steps()) {
           rank().log.warn_once(
@@ -102,13 +102,21 @@ class detail::SessionHost {
 
   /// `action` completes "it cannot ...".
   void require_open_run(const char* action) const {
+    if (has_failed_) {
+      core::fail(
+          "an earlier call has failed in the middle of a step, so this Session cannot {}; make a "
+          "new one, which can resume from the latest checkpoint",
+          action);
+    }
     if (only_predicts_ || has_ended_) {
       core::fail("this Session {}, so it cannot {}",
                  only_predicts_ ? "was made from_run()" : "has finished", action);
     }
   }
 
-  bool should_stop() const { return only_predicts_ || has_ended_ || session_->should_end(); }
+  bool should_stop() const {
+    return only_predicts_ || has_ended_ || has_failed_ || session_->should_end();
+  }
 
   void fit() {
     require_open_run("fit()");
@@ -116,7 +124,7 @@ class detail::SessionHost {
       core::fail(
           "fit() needs a [train_dataset] in the config; without one, give your batches to step()");
     }
-    session_->fit();
+    train([&] { session_->fit(); });
     rank().group.barrier();
     has_ended_ = true;
   }
@@ -136,9 +144,11 @@ class detail::SessionHost {
     }
     core::BatchStream::Batches batches = library::as_step(batch, rank(), session_->state());
     const std::int64_t skipped = session_->state().skipped_steps;
-    session_->step_on([&] { return std::move(batches); });
-    session_->wait_for_step();
-    session_->after_step();
+    train([&] {
+      session_->step_on([&] { return std::move(batches); });
+      session_->wait_for_step();
+      session_->after_step();
+    });
     return session_->state().skipped_steps == skipped ? session_->latest_loss() : NAN;
   }
 
@@ -171,6 +181,7 @@ class detail::SessionHost {
     if (only_predicts_ || has_ended_) {
       return;
     }
+    require_open_run("finish()");
     session_->flush();
     session_->end_run();
     rank().group.barrier();
@@ -181,7 +192,23 @@ class detail::SessionHost {
   library::Surroundings surroundings;
 
  private:
+  /// Half a step may have changed buffers, or one of two models. That must never be saved.
+  void train(const std::function<void()>& steps) {
+    try {
+      steps();
+    } catch (...) {
+      has_failed_ = true;
+      if (const core::RunFolder& folder = surroundings.folder();
+          folder.exists() && rank().group.is_main() && !folder.was_deleted()) {
+        folder.update_summary(
+            {{"status", "failed"}, {"error", folder.shown(core::current_error_text())}});
+      }
+      throw;
+    }
+  }
+
   bool only_predicts_;
+  bool has_failed_ = false;
   bool has_ended_ = false;
   std::unique_ptr<core::Session> session_;
 };

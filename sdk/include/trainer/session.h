@@ -64,7 +64,8 @@ class TRAINER_API SessionOptions {
 
 /// A run inside the calling process. It installs no signal handler, never exits, and leaves
 /// LibTorch's threads, allocator and random numbers as they were. Any failure is thrown as a
-/// std::runtime_error. Call it from one thread at a time.
+/// std::runtime_error. After one inside `fit` or a step, the Session neither trains nor saves any
+/// more, and a new one can resume. Call it from one thread at a time.
 class TRAINER_API Session {
  public:
   /// Checks the config, makes its components, and loads any checkpoint or weights.
@@ -77,7 +78,8 @@ class TRAINER_API Session {
   /// Trains on the config's [train_dataset] to its end, or until `interrupt`, and then finishes.
   void fit();
   /// For a config without a [train_dataset]: takes one update on `batch`, whose tensors have the
-  /// samples as their first dimension. Returns the loss over all ranks. It also logs, validates and
+  /// samples as their first dimension. Returns the loss over all ranks, or NaN for a step
+  /// that `on_non_finite` has skipped. It also logs, validates and
   /// saves when the config says so. It throws once `should_stop` is true.
   double step(const Batch& batch);
   /// Whether `max_steps` is reached, or a component or `interrupt` has asked to stop.

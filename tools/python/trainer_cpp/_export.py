@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import tempfile
+import warnings
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -99,7 +100,26 @@ def _only_tensors(module: torch.nn.Module, inputs: object, output: object) -> ob
     from torch.utils import _pytree as pytree
 
     tensors = tuple(leaf for leaf in pytree.tree_leaves(output) if isinstance(leaf, torch.Tensor))
+    _warn_of_own_backward(tensors)
     return output if isinstance(output, torch.Tensor) else tensors
+
+
+def _warn_of_own_backward(results: tuple[torch.Tensor, ...]) -> None:
+    from torch.autograd.function import BackwardCFunction
+
+    pending: list[Any] = [result.grad_fn for result in results]
+    seen = set()
+    while pending:
+        if (node := pending.pop()) is None or node in seen:
+            continue
+        seen.add(node)
+        if isinstance(node, BackwardCFunction):
+            warnings.warn(
+                f"the file cannot hold {type(node).__name__}, so training will use the usual "
+                "gradient of its forward(); write a straight-through f as x + (f(x) - x).detach()",
+                stacklevel=1,
+            )
+        pending += [following for following, _ in node.next_functions]
 
 
 class _Zero:
