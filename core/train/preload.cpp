@@ -3,7 +3,9 @@
 #include <fnmatch.h>
 
 #include "core/base/error.h"
+#include "core/base/error_context.h"
 #include "core/base/text.h"
+#include "core/checkpoint/safetensors.h"
 #include "core/checkpoint/weight_matching.h"
 #include "core/checkpoint/weights.h"
 
@@ -135,6 +137,28 @@ void load_matching(const RankContext& rank, const Components& components, bool t
       fmt::format("loaded {} from {}", counted(std::ssize(match.pairs), "tensor"), source));
 }
 
+void load_state_of_models(const RankContext& rank, const Components& components,
+                          const fs::path& path) {
+  for (const ComponentInstance& instance : components.instances) {
+    auto* stateful = dynamic_cast<Stateful*>(instance.component.get());
+    if (instance.definition->kind != Kind::kModel ||
+        dynamic_cast<PredictsWithState*>(stateful) == nullptr) {
+      continue;
+    }
+    const std::string file = state_file(instance.table, 0);
+    const auto checkpoint =
+        rank.group.is_main() ? checkpoint_around(weights_file(path)) : std::nullopt;
+    const std::string bytes =
+        rank.group
+            .all_gather_bytes(checkpoint && checkpoint->has(file) ? checkpoint->text(file) : "")
+            .front();
+    if (!bytes.empty()) {
+      detail::StateData data{parse_safetensors(bytes)};
+      guarded(instance.label, [&] { stateful->load_state(State(data)); });
+    }
+  }
+}
+
 }  // namespace
 
 void preload_weights(const RankContext& rank, const Components& components, bool trains) {
@@ -146,6 +170,9 @@ void preload_weights(const RankContext& rank, const Components& components, bool
       load_matching(rank, components, trains, *meta.preloaded_model_path);
     }
     rank.group.broadcast(values_of(weights));
+    if (!trains) {
+      load_state_of_models(rank, components, *meta.preloaded_model_path);
+    }
   } else if (!trains) {
     rank.log.warn_once("without -P or -R, the model is untrained");
   } else if (!meta.preload_except.empty() || !meta.preload_prefix.empty()) {

@@ -58,10 +58,14 @@ struct LossOptions {
   }
 };
 
-std::string as_toml(const Names& names) { return "[\"" + c10::Join("\", \"", names) + "\"]"; }
+std::string as_toml(const Names& names) {
+  return names.empty() ? "[]" : "[\"" + c10::Join("\", \"", names) + "\"]";
+}
 
 /// What a model and a loss from Python have in common: named tensors in and out, and state.
-class NamedCall : public trainer::Stateful, public trainer::Stateless {
+class NamedCall : public trainer::Stateful,
+                  public trainer::Stateless,
+                  public trainer::PredictsWithState {
  public:
   NamedCall(const ModelOptions& options, const trainer::Context& context)
       : options_(options), context_(context) {
@@ -75,6 +79,19 @@ class NamedCall : public trainer::Stateful, public trainer::Stateless {
       refuse(options.file.string(), " takes ", taken.size(), " tensors, which Python calls ",
              as_toml(taken), ", and args.inputs is ", as_toml(options.inputs),
              "\nname one of the batch's tensors for each of them, in that order");
+    }
+    for (std::size_t place = 0; place < options.inputs.size(); ++place) {
+      if (options.inputs[place] != taken[place] &&
+          std::ranges::count(options.inputs, taken[place]) > 0 &&
+          std::ranges::count(taken, options.inputs[place]) > 0) {
+        warn("it takes " + as_toml(taken) +
+             ", and args.inputs has such names in another order; they are given by their place");
+      }
+    }
+    if (imported_->has_one_mode && context.rank() == 0) {
+      context.info(
+          options.file.string() +
+          " has one mode, so validation switches its dropout and norms, and no `if self.training`");
     }
     if (options.outputs.empty() ||
         std::set(options.outputs.begin(), options.outputs.end()).size() < options.outputs.size()) {
@@ -90,10 +107,11 @@ class NamedCall : public trainer::Stateful, public trainer::Stateless {
   }
 
   void load_state(const trainer::State& state) override {
-    if (state.integer("fingerprint") != imported_->fingerprint) {
+    // With -P, the state may be that of another kind of model.
+    if (state.contains("fingerprint") && state.integer("fingerprint") != imported_->fingerprint) {
       warn(
-          "it has other operations than when the checkpoint was saved, so the run goes on with "
-          "a changed model");
+          "it has other operations than when the checkpoint was saved, so it is not the model that "
+          "was trained");
     }
     for (const Weight& weight : state_) {
       if (state.contains("buffers." + weight.name)) {

@@ -14,6 +14,10 @@ namespace {
 /// The folder in which trainer_cpp.export puts the program of evaluation mode.
 constexpr const char* kEvaluationFolder = "eval/";
 
+bool has_both_modes(Archive& archive) {
+  return archive.zip.has(std::string(kEvaluationFolder) + "models/model.json");
+}
+
 Records records_of(Archive& archive, const std::string& folder) {
   return [&archive, folder](const std::string& name) {
     return archive.zip.has(folder + name) ? archive.zip.record(folder + name) : at::Tensor();
@@ -145,7 +149,7 @@ Program read_program(Archive& archive, const std::string& folder, const Imported
 
 Program evaluation_of(const Program& training, Archive& archive, Archive* own_file,
                       const Imported::Source& source) {
-  const bool has_both = archive.zip.has(std::string(kEvaluationFolder) + "models/model.json");
+  const bool has_both = has_both_modes(archive);
   if (const ModeCount modes = count_modes(training.graph);
       !has_both && modes.training == 0 && modes.evaluation > 0) {
     source.warn(kWasInEvaluationMode);
@@ -187,7 +191,9 @@ std::unique_ptr<Imported> open_exported(Archive& training, Archive* evaluation,
                          "dropped the assignment; write self.NAME.copy_(value) instead"));
   }
   Program other = evaluation_of(program, training, evaluation, source);
-  return std::make_unique<Exported>(std::move(program), std::move(other));
+  auto exported = std::make_unique<Exported>(std::move(program), std::move(other));
+  exported->has_one_mode = evaluation == nullptr && !has_both_modes(training);
+  return exported;
 }
 
 }  // namespace pytorch

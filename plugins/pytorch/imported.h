@@ -58,6 +58,8 @@ class Imported {
   std::vector<Convolution> convolutions;
   /// It changes with the module's operations, and not with its weights or its source's path.
   int64_t fingerprint = 0;
+  /// Whether evaluation mode had to be made from the graph of training.
+  bool has_one_mode = false;
 };
 
 }  // namespace pytorch

@@ -67,8 +67,22 @@ std::vector<std::size_t> written_inputs(const Node& node) {
   return indices;
 }
 
+/// Python checks this before it calls the operator, which would make running_var a NaN.
+void check_batch_norm(const Stack& stack) {
+  const at::Tensor& input = stack[0].toTensor();
+  TORCH_CHECK(!stack[5].toBool() || input.numel() != input.size(1),
+              "Expected more than 1 value per channel when training, got input size ",
+              input.sizes());
+}
+
+void checked_batch_norm(const Node& node, Stack& stack) {
+  check_batch_norm(stack);
+  node.op.value().callBoxed(stack);
+}
+
 /// _native_batch_norm_legit_functional, through the operator that it was decomposed from.
 void functional_batch_norm(const Node& /*node*/, Stack& stack) {
+  check_batch_norm(stack);
   const at::Tensor mean = stack[3].toTensor().clone();
   const at::Tensor variance = stack[4].toTensor().clone();
   const at::Tensor output =
@@ -157,6 +171,8 @@ void generalize(Graph& graph) {
     if (node.target == "aten._native_batch_norm_legit_functional.default" &&
         node.origin.function != "instance_norm") {
       node.run = functional_batch_norm;
+    } else if (node.target == "aten.batch_norm.default") {
+      node.run = checked_batch_norm;
     }
     for (const std::size_t index : written_inputs(node)) {
       node.inputs[index].for_each_slot([&](Slot slot) { is_written_later[owners[slot]] = true; });

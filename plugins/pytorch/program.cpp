@@ -145,6 +145,12 @@ Program::Program(const Records& records, at::Device device, const Warn& warn, co
   using Role = Weight::Role;
   const Json json = read_json(records, "models/model.json");
   check_schema(json, warn);
+  if (same == nullptr && json.contains("verifiers") && json["verifiers"] == Json::array({"ATEN"})) {
+    warn(
+        "it has been through run_decompositions(), which drops detach() and no_grad(), so "
+        "gradients "
+        "will pass through them\nif the model has either, export it without that call");
+  }
   const Json& module = json.at("graph_module");
   Tensors tensors(records, device, same);
   Slot slot = 0;

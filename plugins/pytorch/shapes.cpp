@@ -7,8 +7,12 @@ namespace {
 
 /// Whether the graph's operators treat the two types alike.
 bool is_same_family(at::ScalarType first, at::ScalarType second) {
+  // Autocast turns one of these into another.
+  const auto is_cast = [](at::ScalarType type) {
+    return type == at::kFloat || type == at::kHalf || type == at::kBFloat16;
+  };
   const auto is_index = [](at::ScalarType type) { return type == at::kInt || type == at::kLong; };
-  return first == second || (at::isFloatingType(first) && at::isFloatingType(second)) ||
+  return first == second || (is_cast(first) && is_cast(second)) ||
          (is_index(first) && is_index(second));
 }
 

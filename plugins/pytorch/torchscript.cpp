@@ -232,6 +232,18 @@ void switch_trace_to_evaluation(Script& script, const Warn& warn) {
   }
 }
 
+/// Only buffers are saved, and shared between the two modes.
+void warn_of_changing_attributes(const Script& script, const Warn& warn) {
+  for (const jit::Node* node : nodes_of(script.graph)) {
+    if (node->kind() == c10::prim::SetAttr &&
+        std::ranges::count(script.attributes, node->s(c10::attr::name), &Attribute::key) == 0) {
+      warn("the model changes its attribute " + node->s(c10::attr::name) +
+           ", which neither validation nor a checkpoint will have\nif its results depend on that, "
+           "make it a buffer");
+    }
+  }
+}
+
 class TorchScript : public Imported {
  public:
   TorchScript(Archive& training, Archive* evaluation, const Source& source)
@@ -261,6 +273,7 @@ class TorchScript : public Imported {
       }
     }
     fingerprint = training_.fingerprint;
+    warn_of_changing_attributes(training_, source.warn);
   }
 
   std::vector<at::Tensor> run(const std::vector<at::Tensor>& inputs, bool training) override {

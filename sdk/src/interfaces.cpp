@@ -26,6 +26,7 @@ HasClasses::~HasClasses() = default;
 HasFingerprint::~HasFingerprint() = default;
 SkipsFiles::~SkipsFiles() = default;
 Stateless::~Stateless() = default;
+PredictsWithState::~PredictsWithState() = default;
 SwapsWeights::~SwapsWeights() = default;
 
 SetupError::~SetupError() = default;

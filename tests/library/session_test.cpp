@@ -69,7 +69,7 @@ TEST_F(Library, StepsAsGradientDescentDoesWithAnyAccumulation) {
     // The mean of x squared is 14 / 3.
     double w = 0;
     for (int step = 0; step < 3; ++step) {
-      const at::NoGradGuard no_grad;
+      const c10::InferenceMode simulating;
       EXPECT_NEAR(session.step(points()), (w - 2) * (w - 2) * 14 / 3, 1e-4);
       w -= 0.01 * 2 * (w - 2) * 14 / 3;
     }
@@ -90,6 +90,10 @@ TEST_F(Library, ResumesExactlyAndOpensTheRunToPredict) {
     }
     session.finish();
     EXPECT_THAT(error_of([&] { session.step(points()); }), has("has finished"));
+    EXPECT_EQ(
+        Session(line().set("optimizer.args.momentum=0.9").run_folder(folder).resume_if_exists())
+            .steps(),
+        steps);
     return weight(session);
   };
   const double whole = run_to("whole", 7);

@@ -134,10 +134,49 @@ class Rounds(torch.autograd.Function):
 
 
 def own_backward(file):
+    try:
+        trainer_cpp.export(Net(Does(lambda _, x: Rounds.apply(x))), (torch.randn(8, 4),), file)
+    except ValueError as error:
+        return str(error)
+
+
+def count(self, x):
+    self.calls += 1
+    return x
+
+
+def counter(file):
+    model = Net(Does(count))
+    model.middle.calls = 0
+    before = torch.get_rng_state(), model.norm.running_mean.clone()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        trainer_cpp.export(Net(Does(lambda _, x: Rounds.apply(x))), EXAMPLE, file)
+        trainer_cpp.export(model, EXAMPLE, file)
+    assert all(map(torch.equal, before, (torch.get_rng_state(), model.norm.running_mean)))
+    assert all(parameter.grad is None for parameter in model.parameters())
     return " ".join(str(warning.message) for warning in caught)
+
+
+class Counts(nn.Linear):
+    def __init__(self):
+        super().__init__(4, 3)
+        self.calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return nn.functional.linear(x, self.weight, self.bias)
+
+
+class Auxiliary(Net):
+    def forward(self, input, target):
+        more = {"auxiliary": input + target[:, None]} if self.training else {}
+        return {**more, "scores": super().forward(input)}
+
+
+def auxiliary(file):
+    trainer_cpp.export(
+        Auxiliary(), (), file, kwargs={"target": torch.ones(8).long(), "input": EXAMPLE[0]}
+    )
 
 
 def loads_strictly(file):
@@ -179,6 +218,9 @@ WRITERS = {
     "unreduced": loss(nn.CrossEntropyLoss(reduction="none")),
     "refused_by_export": refused_by_export,
     "own_backward": own_backward,
+    "counter": counter,
+    "script_counts": lambda file: torch.jit.script(Counts()).save(file),
+    "auxiliary": auxiliary,
     "loads_strictly": loads_strictly,
 }
 

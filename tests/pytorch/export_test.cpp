@@ -100,6 +100,17 @@ TEST_F(ModelExport, FreesSizesThatCppHasReadOrSaysWhyNot) {
   }
 }
 
+TEST_F(ModelExport, ChecksAFreeLengthBeyondThatOfTheData) {
+  train("run",
+        set({"model.path=probe.Window", "validation_dataset=false",
+             "train_dataset={ path = 'std.RandomData', args = { shape = [12], size = 8 } }"}));
+  EXPECT_THAT(export_to("a.torchscript", "run", {"--free-dims", "1"}).err,
+              has("with the free sizes 49", "differs"));
+  EXPECT_THAT(export_to("a.torchscript", "run", {"--free-dims", "2"}).err,
+              has("--free-dims 2", "[8, 12]"));
+  EXPECT_THAT(export_to("a.torchscript", "run").out, has("[\"batch\",12]"));
+}
+
 TEST_F(ModelExport, PicksOneOfSeveralModelsAndTakesAConfigWithWeights) {
   train("gan", gan());
   EXPECT_THAT(export_to("a.torchscript", "gan").err,

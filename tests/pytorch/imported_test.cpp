@@ -69,11 +69,27 @@ TEST_F(Imported, ResumesOnTwoRanksBitForBitAndLoadsStrictly) {
   EXPECT_EQ(python("modules.py", {"loads_strictly"})["loads_strictly"][0],
             weights("remembers").at("last.bias")[0].item<double>());
 
+  // The buffer that is not persistent counts for the scores too.
+  ASSERT_EQ(trainer({"-P", "remembers", "-V", "-W", "2", "-o", "scored"}).status, 0);
+  EXPECT_EQ(summary("scored")["scores"], summary("remembers")["scores"]);
+
   fs::copy_file("net.pt2", "remembers.pt2", fs::copy_options::overwrite_existing);
+  EXPECT_THAT(trainer({"-P", "remembers", "-V"}).err, has("other operations"));
   EXPECT_THAT(train("remembers", model("remembers") + Words{"-R", "-W", "2"} +
                                      set({"optimizer.args.momentum=0.9"}))
                   .err,
               has("other operations than when the checkpoint was saved"));
+}
+
+TEST_F(Imported, KeywordsAndResultsKeepTheirPlaces) {
+  python("modules.py", {"net", "auxiliary"});
+  train("plain", model("net"));
+  const std::string outputs = ", outputs = ['auxiliary', 'output']";
+  EXPECT_EQ(train("named", model("auxiliary", outputs + ", inputs = ['input', 'target']")).err, "");
+  EXPECT_EQ(metrics("plain", "validation"), metrics("named", "validation"));
+  EXPECT_THAT(failure(2, "swapped", model("auxiliary", outputs + ", inputs = ['target', 'input']"))
+                  .substr(0, 300),
+              has("warning", "in another order"));
 }
 
 TEST_F(Imported, GetsSyncBatchNormAndMixedPrecision) {

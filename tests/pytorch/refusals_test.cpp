@@ -49,7 +49,9 @@ TEST_F(ImportRefusals, NameTheModuleAndTheRemedy) {
 }
 
 TEST_F(ImportRefusals, FindSizesThatTheFileCannotTake) {
-  python("modules.py", {"fixed", "limited", "by_size"});
+  python("modules.py", {"fixed", "limited", "by_size", "net"});
+  EXPECT_THAT(refusal(model("net") + set({"train_dataset.args.size=25"})),
+              has("BatchNorm needs at least two"));
   const Words whole =
       set({"validation_dataset.args.size=16", "validation_dataset.dataloader.batch_size=8"});
   train("whole batches", model("fixed") + whole);
@@ -65,8 +67,9 @@ TEST_F(ImportRefusals, FindSizesThatTheFileCannotTake) {
 }
 
 TEST_F(ImportRefusals, WarnWhereTheResultMayNotBePythons) {
-  const Json said = python("modules.py", {"net", "evaluating", "noisy", "assigns", "newer_minor",
-                                          "refused_by_export", "own_backward"});
+  const Json said = python(
+      "modules.py", {"net", "evaluating", "noisy", "assigns", "newer_minor", "refused_by_export",
+                     "own_backward", "counter", "script_counts", "decomposed"});
   EXPECT_EQ(train("net", model("net")).err, "");
   EXPECT_THAT(train("a", model("evaluating")).err,
               has("saved in evaluation mode", "model.train()"));
@@ -79,7 +82,11 @@ TEST_F(ImportRefusals, WarnWhereTheResultMayNotBePythons) {
   EXPECT_THAT(train("d", model("assigns")).err, has("its buffer middle.memory", "copy_"));
   EXPECT_THAT(train("e", model("newer_minor")).err, has("schema 8.99"));
   EXPECT_THAT(said["refused_by_export"][0].get<std::string>(), has("middle.memory", "copy_"));
-  EXPECT_THAT(said["own_backward"].get<std::string>(), has("cannot hold RoundsBackward"));
+  EXPECT_THAT(said["own_backward"].get<std::string>(),
+              has("another gradient for first.weight", "autograd.Function"));
+  EXPECT_THAT(said["counter"].get<std::string>(), has("changes its attribute middle.calls"));
+  EXPECT_THAT(train("f", model("script_counts")).err, has("changes its attribute calls"));
+  EXPECT_THAT(train("g", model("decomposed")).err, has("run_decompositions()", "detach()"));
   EXPECT_EQ(said["refused_by_export"][1], true);
   EXPECT_EQ(said["refused_by_export"][2], false);
   EXPECT_FALSE(fs::exists("refused_by_export.pt2"));

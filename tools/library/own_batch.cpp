@@ -35,7 +35,9 @@ Batch rows_of(const Batch& batch, std::int64_t first, std::int64_t end) {
 Batch moved_to(const Batch& batch, at::Device device) {
   Batch moved = batch;
   for (const auto& [name, tensor] : batch.tensors()) {
-    moved.set(name, tensor.detach().to(device));
+    // The backward pass cannot keep a tensor that was made in inference mode.
+    moved.set(name, tensor.detach().to(device, tensor.scalar_type(), /*non_blocking=*/false,
+                                       /*copy=*/tensor.is_inference()));
   }
   return moved;
 }

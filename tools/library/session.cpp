@@ -2,6 +2,7 @@
 
 #include <ATen/Context.h>
 #include <c10/core/DeviceGuard.h>
+#include <c10/core/InferenceMode.h>
 #include <trainer/session.h>
 
 #include <unordered_set>
@@ -60,7 +61,6 @@ class detail::SessionHost {
       session_->load(surroundings.resumes() ? surroundings.folder() : core::RunFolder());
       session_->open_run_folder();
       session_->start();
-      session_->write_summary("running");
     });
   }
   SessionHost(const SessionHost&) = delete;
@@ -69,7 +69,7 @@ class detail::SessionHost {
   /// Saving is a collective, which a rank that is unwinding must not start.
   ~SessionHost() {
     try {
-      if (!has_ended_ && !has_failed_ && surroundings.folder().exists()) {
+      if (is_running_ && !has_ended_ && !has_failed_ && surroundings.folder().exists()) {
         session_->write_summary("interrupted");
         if (session_->has_unsaved_steps()) {
           rank().log.warn_once(
@@ -88,7 +88,8 @@ class detail::SessionHost {
   std::invoke_result_t<Work> call(const Work& work) {
     try {
       const c10::DeviceGuard device(rank().runtime.device);
-      const at::AutoGradMode gradients(true);
+      // This also turns gradients on.
+      const c10::InferenceMode for_training(false);
       const KeepGenerators generators(rank().runtime.device);
       return work();
     } catch (...) {
@@ -125,8 +126,7 @@ class detail::SessionHost {
           "fit() needs a [train_dataset] in the config; without one, give your batches to step()");
     }
     train([&] { session_->fit(); });
-    rank().group.barrier();
-    has_ended_ = true;
+    end();
   }
 
   double step(const Batch& batch) {
@@ -157,6 +157,7 @@ class detail::SessionHost {
     if (!session_->components().validation) {
       core::fail("validate() needs a [validation_dataset] in the config");
     }
+    mark_running();
     const auto evaluation = session_->validate();
     if (!evaluation) {
       core::fail("the validation was interrupted");
@@ -184,17 +185,31 @@ class detail::SessionHost {
     require_open_run("finish()");
     session_->flush();
     session_->end_run();
-    rank().group.barrier();
-    has_ended_ = true;
+    end();
   }
 
   core::Interrupts interrupts;
   library::Surroundings surroundings;
 
  private:
+  /// Not earlier, so that a look at a finished run leaves it finished.
+  void mark_running() {
+    if (!std::exchange(is_running_, true)) {
+      session_->write_summary("running");
+    }
+  }
+
+  /// Another Session can then resume the run, while this one still predicts.
+  void end() {
+    surroundings.release_folder();
+    rank().group.barrier();
+    has_ended_ = true;
+  }
+
   /// Half a step may have changed buffers, or one of two models. That must never be saved.
   void train(const std::function<void()>& steps) {
     try {
+      mark_running();
       steps();
     } catch (...) {
       has_failed_ = true;
@@ -208,6 +223,7 @@ class detail::SessionHost {
   }
 
   bool only_predicts_;
+  bool is_running_ = false;
   bool has_failed_ = false;
   bool has_ended_ = false;
   std::unique_ptr<core::Session> session_;

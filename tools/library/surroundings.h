@@ -17,6 +17,7 @@ class Surroundings {
 
   const core::RankContext& rank() const { return *rank_; }
   const core::RunFolder& folder() const { return folder_; }
+  void release_folder() { claim_.reset(); }
   bool resumes() const { return resumes_; }
 
  private:

@@ -96,7 +96,7 @@ class TRAINER_API Session {
   /// The outputs of `[models.NAME]`, or of the only model, in evaluation mode and without
   /// gradients. They are on the model's device.
   Batch predict(const Batch& batch, std::string_view model = {});
-  /// The model itself. It lives as long as the Session.
+  /// The model itself. It lives as long as the Session. A mode that you set holds for later steps.
   Model& model(std::string_view name = {});
   /// What the outputs stand for, if that is known.
   const std::vector<std::string>& class_names() const;

@@ -40,12 +40,20 @@ class TRAINER_API State {
 
 /// Opt-in for any component that remembers something between steps. Each rank gets its own state
 /// back; at another world size, every rank gets that of rank 0. Only -R loads it: what -P and
-/// --predict need belongs in a model's buffers.
+/// --predict need belongs in a model's buffers, but see PredictsWithState.
 class TRAINER_API Stateful {
  public:
   virtual ~Stateful();
   virtual void save_state(State& state) const = 0;
   virtual void load_state(const State& state) = 0;
+};
+
+/// Opt-in for a Stateful model whose outputs depend on its state. When a checkpoint's weights are
+/// scored, exported or used to predict, the model gets rank 0's state from it too. That may have
+/// been saved by another kind of model.
+class TRAINER_API PredictsWithState {
+ public:
+  virtual ~PredictsWithState();
 };
 
 /// Opt-in for a Stateful that puts other weights into the model for each validation, such as their

@@ -43,10 +43,24 @@ class Sized : public trainer::Model {
   torch::nn::Linear layer_ = register_module("layer", torch::nn::Linear(4, 3));
 };
 
+/// Scores the last 32 values of a sequence of any length.
+class Window : public trainer::Model {
+ public:
+  Batch forward(const Batch& batch) override {
+    const torch::Tensor input = batch["input"];
+    return {{"output",
+             input.slice(1, std::max<int64_t>(input.size(1) - 32, 0)).sum(1, true) * weight_}};
+  }
+
+ private:
+  torch::Tensor weight_ = register_parameter("weight", torch::ones({10}));
+};
+
 }  // namespace
 
 void add_untraceable(trainer::Registry& registry) {
   registry.add<Sized, SizedOptions>("Sized", "A model that reads sizes or values as C++ numbers.");
+  registry.add<Window>("Window", "A model that does something else for long inputs.");
 }
 
 }  // namespace probe

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import os
 import tempfile
-import warnings
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from trainer_cpp._check import check_training
 
 if TYPE_CHECKING:
     import torch
@@ -23,6 +25,7 @@ def export(
     kwargs: Mapping[str, Any] | None = None,
     free_dims: Sequence[int] | None = None,
     dynamic_shapes: Any = None,
+    check: bool = True,
 ) -> None:
     """Saves `model` in both training and evaluation mode, for any batch size.
 
@@ -31,6 +34,9 @@ def export(
     of a matrix of integers, such as tokens or their mask. For full control, give `dynamic_shapes`
     as torch.export.export takes it.
 
+    With `check`, the example goes forward and backward through both the model and its export, and a
+    ValueError says where they differ.
+
     The model is left as it was. torch.export.load reads the file as the model in training mode,
     with several results as a flat tuple.
     """
@@ -38,7 +44,12 @@ def export(
     from torch.utils import _pytree as pytree
 
     arguments = (example,) if isinstance(example, torch.Tensor) else tuple(example)
-    keywords = dict(kwargs or {})
+    # The file's inputs are in the order of forward()'s parameters, however `kwargs` is written.
+    given = dict(kwargs or {})
+    keywords = {
+        key: given[key] for key in inspect.signature(model.forward).parameters if key in given
+    }
+    keywords |= given
     if dynamic_shapes is None:
         arguments, keywords = _with_two_samples((arguments, keywords))
         shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
@@ -53,11 +64,16 @@ def export(
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".part.") as folder:
         training, evaluation = Path(folder, "model.pt2"), Path(folder, "eval.pt2")
         try:
-            for path in (training, evaluation):
+            with model.register_forward_hook(_Results()), _without_layer_drop(model):
                 # A model that is in training mode may have parts that were set to evaluation mode.
-                if path is evaluation or not model.training:
-                    model.train(path is training)
-                torch.export.save(_program(model, arguments, keywords, dynamic_shapes), path)
+                if not model.training:
+                    model.train()
+                program = _program(model, arguments, keywords, dynamic_shapes)
+                torch.export.save(program, training)
+                if check:
+                    check_training(model, program.module(), arguments, keywords)
+                model.eval()
+                torch.export.save(_program(model, arguments, keywords, dynamic_shapes), evaluation)
         finally:
             for module, mode in modes.items():
                 module.training = mode
@@ -80,8 +96,6 @@ def _program(
 
     with (
         register_module_buffer_registration_hook(note),
-        model.register_forward_hook(_only_tensors),
-        _without_layer_drop(model),
         # Under no_grad, the file would lack the model's own no_grad blocks.
         torch.enable_grad(),
     ):
@@ -94,32 +108,28 @@ def _program(
     return program
 
 
-def _only_tensors(module: torch.nn.Module, inputs: object, output: object) -> object:
-    """torch.export.save fails on a named tuple, and on an object such as a key-value cache."""
-    import torch
-    from torch.utils import _pytree as pytree
+class _Results:
+    """A forward hook that leaves only the tensors of a model's results, as a flat tuple.
 
-    tensors = tuple(leaf for leaf in pytree.tree_leaves(output) if isinstance(leaf, torch.Tensor))
-    _warn_of_own_backward(tensors)
-    return output if isinstance(output, torch.Tensor) else tensors
+    torch.export.save fails on a named tuple, and on an object such as a key-value cache. Where
+    evaluation gives only some of training's keys, each keeps the place that it has in training.
+    """
 
+    def __init__(self) -> None:
+        self.keys: list[str] = []
 
-def _warn_of_own_backward(results: tuple[torch.Tensor, ...]) -> None:
-    from torch.autograd.function import BackwardCFunction
+    def __call__(self, module: torch.nn.Module, inputs: object, output: object) -> object:
+        import torch
+        from torch.utils import _pytree as pytree
 
-    pending: list[Any] = [result.grad_fn for result in results]
-    seen = set()
-    while pending:
-        if (node := pending.pop()) is None or node in seen:
-            continue
-        seen.add(node)
-        if isinstance(node, BackwardCFunction):
-            warnings.warn(
-                f"the file cannot hold {type(node).__name__}, so training will use the usual "
-                "gradient of its forward(); write a straight-through f as x + (f(x) - x).detach()",
-                stacklevel=1,
-            )
-        pending += [following for following, _ in node.next_functions]
+        leaves = pytree.tree_flatten_with_path(output)[0]
+        found = {str(key): leaf for key, leaf in leaves if isinstance(leaf, torch.Tensor)}
+        self.keys = self.keys or list(found)
+        if isinstance(output, torch.Tensor):
+            return output
+        if set(found) <= set(self.keys):
+            return tuple(found[key] if key in found else torch.empty(0) for key in self.keys)
+        return tuple(found.values())
 
 
 class _Zero:

@@ -60,7 +60,12 @@ def load_weights(
         _call([f"--export={os.fspath(run)}", "-o", str(file), *choice], quiet=True)
         weights = OrderedDict(torch.load(file, weights_only=True))
     # Some modules refuse a state dict without the version of their layout, which is their own.
-    vars(weights).update(vars(model.state_dict()))
+    own = model.state_dict()
+    vars(weights).update(vars(own))
+    # TorchScript saves the buffers with persistent=False too.
+    for key, _ in model.named_buffers(remove_duplicate=False):
+        if key not in own:
+            weights.pop(key, None)
     model.load_state_dict(weights)
 
 

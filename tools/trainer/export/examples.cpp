@@ -72,7 +72,8 @@ Batch Examples::make(const Sizes& sizes, std::int64_t first) const {
     }
     for (std::size_t index = 1; index < sizes.size(); ++index) {
       if (follows(whole, free_dims_[index])) {
-        tensor = tensor.narrow(free_dims_[index], 0, sizes[index]);
+        tensor = tensor.index_select(free_dims_[index],
+                                     at::arange(sizes[index]) % whole.size(free_dims_[index]));
       }
     }
     made.set(name, tensor.clone(at::MemoryFormat::Contiguous));

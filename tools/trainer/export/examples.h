@@ -18,7 +18,7 @@ class Examples {
 
   /// The sizes of the data itself.
   Sizes sizes() const;
-  /// New tensors, from the sample `first` on. No size but the batch's may exceed that of the data.
+  /// New tensors, from the sample `first` on. Where the data is too short, it repeats.
   Batch make(const Sizes& sizes, std::int64_t first) const;
   /// The tensor's shape, with a name such as "batch" in place of each size that is free.
   Json shape_of(const std::string& name) const;

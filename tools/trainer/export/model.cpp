@@ -40,6 +40,15 @@ NamedModel& choose_model(Components& components, const std::string& name) {
        fmt::join(names, ", "));
 }
 
+bool takes(NamedModel& model, const Batch& batch) {
+  try {
+    model.forward(batch);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 /// Python's exporters take the first check as their example.
 std::vector<Check> make_checks(NamedModel& model, const Examples& examples,
                                const TracedModel& traced) {
@@ -50,6 +59,17 @@ std::vector<Check> make_checks(NamedModel& model, const Examples& examples,
   }
   checks[0].sizes.front() = 7;
   checks[1].sizes.front() = 1;
+  // The file will also get longer inputs than the data has, if the model takes them.
+  for (const std::int64_t factor : {2, 4}) {
+    Sizes longer = examples.sizes();
+    std::ranges::for_each(longer, [&](std::int64_t& size) { size = (size * factor) + 1; });
+    longer.front() = 1;
+    // Four times as long in several dimensions could take too much memory.
+    if (longer.size() > 1 && (factor == 2 || longer.size() == 2) &&
+        takes(model, examples.make(longer, 0))) {
+      checks.push_back({.sizes = longer});
+    }
+  }
   for (std::int64_t first = 3; Check& check : checks) {
     // The model may write into its inputs.
     const Batch batch = examples.make(check.sizes, first);
@@ -90,7 +110,12 @@ void compare(const Check& check, const std::vector<std::string>& names,
       fail(
           "for a batch of {}, the file's \"{}\" {}\nthe model may draw random numbers, read a "
           "tensor's memory directly, or do something else for some sizes",
-          counted(check.sizes.front(), "sample"), names[index], problem);
+          counted(check.sizes.front(), "sample") +
+              (check.sizes.size() == 1
+                   ? ""
+                   : fmt::format(" with the free sizes {}",
+                                 fmt::join(check.sizes | std::views::drop(1), " and "))),
+          names[index], problem);
     }
   }
 }

@@ -65,11 +65,12 @@ void refuse_reads_of_inputs(const jit::Graph& graph) {
   }
 }
 
-/// A loss is for training, and would make the target an input of the file.
+/// A loss is for training, and would make the target an input of the file. An empty output holds
+/// the place of one that only training has.
 std::vector<std::string> outputs_of(const Batch& results) {
   std::vector<std::string> names;
   for (const auto& entry : results.tensors()) {
-    if (entry.first != "loss" || results.tensors().size() == 1) {
+    if ((entry.first != "loss" || results.tensors().size() == 1) && entry.second.numel() > 0) {
       names.push_back(entry.first);
     }
   }
