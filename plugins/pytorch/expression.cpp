@@ -125,9 +125,10 @@ class Expression::Parser {
   void number() {
     int64_t whole = 0;
     double real = 0;
-    const char* const end = rest_.data() + rest_.size();
-    const auto as_whole = std::from_chars(rest_.data(), end, whole);
-    const auto as_real = std::from_chars(rest_.data(), end, real);
+    const char* const first = std::to_address(rest_.begin());
+    const char* const end = std::to_address(rest_.end());
+    const auto as_whole = std::from_chars(first, end, whole);
+    const auto as_real = std::from_chars(first, end, real);
     require(as_whole.ec == std::errc() && as_real.ec == std::errc());
     terms_.push_back({.number = as_whole.ptr == as_real.ptr ? c10::IValue(whole) : real});
     rest_ = {as_real.ptr, end};

@@ -95,7 +95,7 @@ bool leaves_out(const Node& node, std::vector<bool>& absent) {
 
 c10::IValue Operand::evaluate(const Stack& values) const {
   if (items) {
-    c10::impl::GenericList list(type ? type : c10::AnyType::get());
+    const c10::impl::GenericList list(type ? type : c10::AnyType::get());
     list.reserve(items->size());
     for (const Operand& item : *items) {
       list.push_back(item.evaluate(values));

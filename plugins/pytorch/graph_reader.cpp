@@ -222,7 +222,7 @@ class Scope {
   }
 
   void append_flat(std::vector<Operand>& all, const Json& argument) const {
-    Operand given = operand(argument);
+    const Operand given = operand(argument);
     std::ranges::move(given.items.value_or(std::vector{given}), std::back_inserter(all));
   }
 

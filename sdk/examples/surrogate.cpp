@@ -41,7 +41,7 @@ class Surrogate : public trainer::Model {
 
  private:
   static torch::nn::Conv1d convolution(int64_t inputs, int64_t outputs) {
-    return torch::nn::Conv1d(
+    return std::make_shared<torch::nn::Conv1dImpl>(
         torch::nn::Conv1dOptions(inputs, outputs, 7).padding(3).padding_mode(torch::kCircular));
   }
 

@@ -297,7 +297,7 @@ ARCHITECTURES = {
     "torchvision/resnet18": torchvision("resnet18"),
     "torchvision/resnext50_32x4d": torchvision("resnext50_32x4d", zero_init_residual=True),
     "torchvision/densenet121": torchvision("densenet121"),
-    "torchvision/mnasnet0_5": torchvision("mnasnet0_5"),
+    "torchvision/mnasnet0_5": in_double(torchvision("mnasnet0_5")),
     "torchvision/squeezenet1_1": torchvision("squeezenet1_1"),
     "torchvision/shufflenet_v2_x0_5": in_double(torchvision("shufflenet_v2_x0_5")),
     "torchvision/mobilenet_v3_small": torchvision("mobilenet_v3_small", rate=1e-3),

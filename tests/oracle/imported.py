@@ -15,7 +15,8 @@ import torch
 from safetensors.torch import save_file
 from torch.utils._pytree import tree_leaves
 
-sys.path[:0] = [str(Path(__file__).parent), str(Path(__file__).parents[2] / "tools/python")]
+sys.path.append(str(Path(__file__).parent))
+sys.path.append(str(Path(__file__).parents[2] / "tools/python"))
 import trainer_cpp
 from architectures import ARCHITECTURES, FEATURES
 

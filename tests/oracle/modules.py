@@ -12,7 +12,8 @@ import torch
 from torch import nn
 from torch.export import Dim
 
-sys.path[:0] = [str(Path(__file__).parent), str(Path(__file__).parents[2] / "tools/python")]
+sys.path.append(str(Path(__file__).parent))
+sys.path.append(str(Path(__file__).parents[2] / "tools/python"))
 import trainer_cpp
 from imported import rewrite
 

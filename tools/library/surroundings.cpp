@@ -31,7 +31,7 @@ Surroundings::Surroundings(const detail::SessionPlan& plan)
   check_config(plan);
   const c10::Device device = join(plan);
   claim_folder(plan);
-  core::Catalog& catalog = catalog_.value();
+  const core::Catalog& catalog = catalog_.value();
   for (const auto& warnings : {catalog.warnings(), config_.warnings}) {
     std::ranges::for_each(warnings, [&](const std::string& text) { log_.warn_once(text); });
   }
@@ -163,8 +163,8 @@ void Surroundings::claim_folder(const detail::SessionPlan& plan) {
     }
   }
   const core::Json first = group_.all_gather({problem, resumes_}).front();
-  if (first[0] != "") {
-    throw core::Error(first[0].get<std::string>());
+  if (const std::string refusal = first[0]; !refusal.empty()) {
+    throw core::Error(refusal);
   }
   resumes_ = first[1];
   log_ = Log(folder_.log(group_.rank()), listener_);

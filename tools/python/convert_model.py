@@ -161,9 +161,7 @@ def operator_of(node: Any) -> Callable[..., Any]:
 def write_pt2(
     model: Replay, example: Tensors, metadata: dict[str, str]
 ) -> Callable[[Tensors], Any]:
-    shapes = [
-        {dimension: torch.export.Dim.DYNAMIC for dimension in free} for free in free_dims(metadata)
-    ]
+    shapes = [dict.fromkeys(free, torch.export.Dim.DYNAMIC) for free in free_dims(metadata)]
     program = torch.export.export(model, example, dynamic_shapes=shapes)
     torch.export.save(program, FILE, extra_files=metadata)
     loaded = torch.export.load(FILE).module()

@@ -57,7 +57,9 @@ def _forward_and_backward(
     import torch
     from torch.utils import _pytree as pytree
 
-    leaves = {name: value for name, value in model.named_parameters() if value.requires_grad}
+    leaves: dict[str, torch.Tensor] = {
+        name: value for name, value in model.named_parameters() if value.requires_grad
+    }
 
     def copy(tensor: torch.Tensor) -> torch.Tensor:
         if not tensor.is_floating_point() or has_parameters:

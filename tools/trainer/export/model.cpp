@@ -234,6 +234,7 @@ std::string write_model(const ExportOptions& target, Session& session, NamedMode
   sync_folder(file.parent_path());
 
   std::vector<std::string> inputs;
+  inputs.reserve(traced.inputs.size());
   for (const std::string& name : traced.inputs) {
     inputs.push_back(name + " " + dump(examples.shape_of(name)));
   }
