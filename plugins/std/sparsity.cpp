@@ -15,6 +15,7 @@ struct SparsityOptions {
   std::vector<std::string> exclude;
   std::vector<std::string> transposed;
   std::string model;
+  std::vector<std::string> include;
 
   static void describe(trainer::Args<SparsityOptions>& args) {
     using O = SparsityOptions;
@@ -22,6 +23,10 @@ struct SparsityOptions {
     args.field("transposed", &O::transposed,
                "Patterns of further weights to prune, which are stored as [inputs, outputs].");
     args.field("model", &O::model, "The name of the model to prune, if the config has several.");
+    args.field(
+        "include", &O::include,
+        "Patterns of further weights to prune, which are stored as [outputs, inputs, ...]. A "
+        "model from Python needs these, since the types of its layers are not known.");
   }
 };
 
@@ -63,7 +68,8 @@ class Sparsity : public trainer::Callback, public trainer::Stateful {
     for (const auto& [name, weight] : context.weights()) {
       const bool transposed = matches(options.transposed, name) && weight.dim() == 2;
       const int64_t axis = transposed ? 0 : 1;
-      if ((transposed || weights.contains(weight.unsafeGetTensorImpl())) &&
+      const bool included = matches(options.include, name) && weight.dim() >= 2;
+      if ((transposed || included || weights.contains(weight.unsafeGetTensorImpl())) &&
           !matches(options.exclude, name)) {
         if (weight.size(axis) % 4 == 0) {
           layers_.push_back({.name = name, .weight = weight, .axis = axis, .pruned = {}});
@@ -73,7 +79,8 @@ class Sparsity : public trainer::Callback, public trainer::Stateful {
       }
     }
     TORCH_CHECK(!layers_.empty(),
-                "the model has no linear or convolution layer that can be pruned");
+                "the model has no linear or convolution layer that can be pruned; name its weights "
+                "in args.include");
   }
 
   void subscribe(trainer::Events& events) override {

@@ -60,6 +60,10 @@ def by_value(self, x):
     return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
 
 
+def make_tensors(self, x):
+    return 2 * x + self.memory + torch.arange(6, device=x.device) * x.new_tensor([0.1] * 6)
+
+
 def long_chain(self, x):
     wide = x[:, :1].expand(-1, 2_000_000)
     for _ in range(40):
@@ -198,6 +202,8 @@ WRITERS = {
     "limited": lambda file: plain(Net(), file, ({0: Dim("batch", max=9)},)),
     "by_size": lambda file: plain(Net(Does(by_size)), file),
     "by_value": lambda file: plain(Net(Does(by_value)), file),
+    "makes_tensors": lambda file: plain(Net(Does(make_tensors)), file),
+    "traced": lambda file: torch.jit.trace(Net(Does(make_tensors, True)), EXAMPLE).save(file),
     "long_chain": lambda file: plain(Net(Does(long_chain)), file),
     "evaluating": lambda file: plain(Net().eval(), file),
     "noisy": lambda file: plain(Net(Does(lambda _, x: x + torch.randn_like(x))), file),

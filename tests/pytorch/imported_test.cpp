@@ -105,6 +105,13 @@ TEST_F(Imported, GetsSyncBatchNormAndMixedPrecision) {
   }
 }
 
+TEST_F(Imported, CanBePruned) {
+  python("modules.py", {"net"});
+  train("run", model("net") +
+                   set({"callbacks.sparse={ path = 'std.Sparsity', args.include = ['first.*'] }"}));
+  EXPECT_EQ(weights("run").at("first.weight").count_nonzero().item<int>(), 12);
+}
+
 TEST_F(Imported, ALossEqualsTheBundledOne) {
   python("modules.py", {"cross_entropy", "with_weight", "unreduced"});
   const auto loss = [](const std::string& args) {

@@ -47,6 +47,21 @@ TEST_F(SimulatedGpu, OptimizersTakeParametersOfMixedTypes) {
   }
 }
 
+TEST_F(SimulatedGpu, AModelThatWasExportedOnTheCpuMovesThere) {
+  const auto python = core::environment_variable("TRAINER_ORACLE_PYTHON");
+  if (!python) {
+    GTEST_SKIP() << "TRAINER_ORACLE_PYTHON names no Python with PyTorch; tools/test sets it";
+  }
+  Process({*python, "-I", source_folder() / "tests/oracle/modules.py", "makes_tensors", "traced"})
+      .wait();
+  for (const std::string name : {"makes_tensors", "traced"}) {
+    const Words flags = set({"model={ path = 'pytorch.Model', args.file = '" + name + ".pt2' }"});
+    train(name + "-cpu", flags);
+    simulate(name, flags);
+    EXPECT_LT(largest_difference(weights(name), weights(name + "-cpu")), 1e-5);
+  }
+}
+
 TEST_F(SimulatedGpu, AnAssertionNamesItsLikelyCause) {
   // With pinned memory, a destructor throws while the first exception is on its way.
   for (const std::string pinned : {"false", "true"}) {
