@@ -40,10 +40,10 @@ std::vector<Slot> owners_of(const Graph& graph) {
     }
     const auto& arguments = node.op->schema().arguments();
     const auto shared = std::ranges::find_if(arguments, &c10::Argument::alias_info);
-    const auto source =
-        shared == arguments.end()
-            ? std::nullopt
-            : node.inputs[static_cast<std::size_t>(shared - arguments.begin())].slot;
+    if (shared == arguments.end()) {
+      continue;
+    }
+    const auto& source = node.inputs[static_cast<std::size_t>(shared - arguments.begin())].slot;
     for (const auto& output : node.outputs) {
       if (source && output) {
         owners[*output] = owners[*source];
