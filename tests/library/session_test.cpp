@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "core/config/expand_path.h"
 #include "tests/support/end_to_end.h"
 
 namespace trainer::test {
@@ -179,6 +180,36 @@ TEST_F(Library, SavesNothingOfAStepThatFailed) {
   EXPECT_EQ(session.steps(), 1);
   EXPECT_TRUE(std::isnan(session.step(bad)));
   EXPECT_LT(session.step(points()), 4.0 * 14 / 3);
+}
+
+// The test starts itself twice, as torchrun would.
+TEST_F(Library, RanksMayGiveBatchesOfAnySize) {
+  if (const auto url = core::environment_variable("TEST_URL")) {
+    Session session(line().join_job(*url));
+    ASSERT_EQ(session.world_size(), 2);
+    double w = 0;
+    for (const std::int64_t split : {1, 0, 3}) {
+      const at::Tensor x = session.rank() == 0 ? points()["input"].slice(0, 0, split)
+                                               : points()["input"].slice(0, split);
+      EXPECT_NEAR(session.step({{"input", x}, {"target", 2 * x}}), (w - 2) * (w - 2) * 14 / 3,
+                  1e-4);
+      w -= 0.01 * 2 * (w - 2) * 14 / 3;
+    }
+    EXPECT_NEAR(weight(session), w, 1e-6);
+    session.finish();
+    return;
+  }
+  const auto command = [](const char* rank) {
+    return Words{rank, "WORLD_SIZE=2", "TEST_URL=file://" + fs::absolute("meeting").string(),
+                 fs::read_symlink("/proc/self/exe"),
+                 "--gtest_filter=Library.RanksMayGiveBatchesOfAnySize"};
+  };
+  Process first(command("RANK=0"));
+  Process second(command("RANK=1"));
+  for (const Outcome& outcome : {first.wait(), second.wait()}) {
+    EXPECT_THAT(outcome.out, has("PASSED  ] 1 test")) << outcome;
+    EXPECT_EQ(outcome.status, 0);
+  }
 }
 
 TEST_F(Library, LeavesTheProcessAlone) {

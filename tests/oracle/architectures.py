@@ -286,6 +286,19 @@ class Counting(nn.Module):
         return {"output": self.body(input - self.mean) * gain}
 
 
+class Looping(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(6, 6)
+
+    def forward(self, input):
+        def halve(value):
+            return (value / 2,)
+
+        (small,) = torch.while_loop(lambda value: value.abs().max() > 1, halve, (input,))
+        return self.layer(small)
+
+
 def stochastic_depth():
     from torchvision.ops import StochasticDepth
 
@@ -348,5 +361,6 @@ FEATURES = {
     **{f"cnn/{way}": lambda way=way: cnn(way) for way in ("decomposed", "scripted", "traced")},
     **{f"odd/{way}": lambda way=way: odd(way) for way in ("both", "plain")},
     "counting/scripted": lambda: sequences(Counting(), saved_as="scripted"),
+    "looping/plain": lambda: sequences(Looping(), saved_as="plain"),
     "stochastic_depth/plain": stochastic_depth,
 }

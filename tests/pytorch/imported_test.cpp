@@ -30,7 +30,7 @@ TEST_F(Imported, EachKindOfFileTrainsAsInPython) {
 }
 
 TEST_F(Imported, SubgraphsAndBuffersBehaveAsInPython) {
-  expect_pythons_results({"odd/both", "odd/plain", "stochastic_depth/plain"});
+  expect_pythons_results({"odd/both", "odd/plain", "looping/plain", "stochastic_depth/plain"});
 }
 
 TEST_F(Imported, SmallArchitecturesTrainAsInPython) {

@@ -124,7 +124,8 @@ def predict(recipe: str, source: str, extra: Sequence[str], machine: Machine) ->
     results = []
     for name, device in {"expected": "cpu", "actual": machine.device}.items():
         settings = [*short_form(recipe), *extra, f"meta.device={device}"]
-        (file,) = machine.run(name, recipe, settings, flags).folder.iterdir()
+        folder = machine.run(name, recipe, settings, flags).folder
+        (file,) = set(folder.iterdir()) - {folder / "predictions.csv"}
         results.append(numbers_in(file))
     error = math.dist(*results) / math.hypot(*results[0])
     require(error <= TOLERANCE["fp32"], f"the predictions differ by {error:.0e}")
