@@ -253,7 +253,6 @@ std::string help_text() {
   trainer -C hello -W 2                    train a bundled recipe on 2 processes
   trainer --new-plugin acme && acme/build.sh && trainer -C acme/train.toml
 
-training
   -C, --configuration FILE  the config, or the name of a bundled recipe
   --set KEY=VALUE           override a key, as in --set trainer.train.epochs=10
   -o, --output-dir DIR      the run's folder; by default runs/<config's name>
@@ -276,9 +275,8 @@ plugins and other commands
   --new-plugin NAME [-o DIR] [--kind KIND]  write a project for a new plugin
   --build-plugin DIR [-- CMAKE ARGS]        build such a project
   --check-plugin FILE -C CONFIG             test a plugin before you share it
-  --export RUN -o FILE      write the model as .onnx, .pt2 or .torchscript, or
-                            its weights as .safetensors or .pt; --model NAME
-                            picks one of several; --free-dims 1 frees a length
+  --export RUN -o FILE      write .onnx, .pt2, .torchscript, .pt or .safetensors
+    --model NAME picks one of several models; --free-dims 1 leaves a length free
   --get-data NAME           download fashion-mnist, speech-demo or text-demo
   --quick-start             fetch demo data first; without -C, train the demo
   --schema, --version       print a JSON Schema for configs, or the version
