@@ -37,19 +37,20 @@ TEST_F(Imported, SmallArchitecturesTrainAsInPython) {
   expect_pythons_results({"nn/lstm", "transformers/llama", "transformers/whisper"});
 }
 
-class Architecture : public Imported, public ::testing::WithParamInterface<std::string> {};
+// Each test takes every eighth architecture, so that the large ones are spread out.
+constexpr std::size_t kShards = 8;
+
+class Architecture : public Imported, public ::testing::WithParamInterface<std::size_t> {};
 
 TEST_P(Architecture, TrainsAsInPython) {
-  Words names = python("imported.py", {"--list"});
-  EXPECT_GE(names.size(), 30);
-  std::erase_if(names, [](const std::string& name) { return !name.starts_with(GetParam() + "/"); });
-  ASSERT_GE(names.size(), 5);
+  const Words all = python("imported.py", {"--list"});
+  ASSERT_GE(all.size(), 30);
+  Words names;
+  for (std::size_t i = GetParam(); i < all.size(); i += kShards) names.push_back(all[i]);
   expect_pythons_results(names);
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, Architecture,
-                         ::testing::Values("torchvision", "timm", "transformers", "nn"),
-                         [](const auto& library) { return library.param; });
+INSTANTIATE_TEST_SUITE_P(Every, Architecture, ::testing::Range<std::size_t>(0, kShards));
 
 TEST_F(Imported, ResumesOnTwoRanksBitForBitAndLoadsStrictly) {
   python("modules.py", {"remembers", "scripted", "net"});
