@@ -46,7 +46,9 @@ TEST_P(Architecture, TrainsAsInPython) {
   const Words all = python("imported.py", {"--list"});
   ASSERT_GE(all.size(), 30);
   Words names;
-  for (std::size_t i = GetParam(); i < all.size(); i += kShards) names.push_back(all[i]);
+  for (std::size_t i = GetParam(); i < all.size(); i += kShards) {
+    names.push_back(all[i]);
+  }
   expect_pythons_results(names);
 }
 
