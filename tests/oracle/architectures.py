@@ -22,6 +22,8 @@ class Case:
     saved_as: str = "both"
     settings: dict = field(default_factory=dict)
     rate: float = 0.01
+    # The largest relative error in the change of the weights.
+    update_limit: float = 1e-3
 
 
 def images(model, size=64, **more):
@@ -47,11 +49,12 @@ def torchvision(name, size=64, rate=1e-4, **arguments):
 
 
 def in_double(make):
-    """For a model that, untrained, turns fp32's rounding into 1e-2 within five steps."""
+    """For a model on which, in fp32, rounding alone takes Python near or past the limits."""
 
     def doubled():
         case = make()
         case.model.double()
+        case.update_limit = 1e-9
         case.inputs = {name: tensor.double() for name, tensor in case.inputs.items()}
         return case
 
@@ -72,7 +75,9 @@ PLAIN_LAYOUT = {"meta.channels_last": False}
 MORE = {
     "squeezenet1_1": {"settings": PLAIN_LAYOUT},
     "googlenet": {"outputs": ("output", "second", "third")},
-    "deeplabv3_mobilenet_v3_large": {"settings": PLAIN_LAYOUT},
+    # In Python alone, rounding changes the updates of these two by up to 6e-3.
+    "lraspp_mobilenet_v3_large": {"update_limit": 2e-2},
+    "deeplabv3_mobilenet_v3_large": {"settings": PLAIN_LAYOUT, "update_limit": 2e-2},
 }
 
 
@@ -307,9 +312,9 @@ def stochastic_depth():
 
 
 ARCHITECTURES = {
-    "torchvision/resnet18": torchvision("resnet18"),
+    "torchvision/resnet18": in_double(torchvision("resnet18")),
     "torchvision/resnext50_32x4d": torchvision("resnext50_32x4d", zero_init_residual=True),
-    "torchvision/densenet121": torchvision("densenet121"),
+    "torchvision/densenet121": in_double(torchvision("densenet121")),
     "torchvision/mnasnet0_5": in_double(torchvision("mnasnet0_5")),
     "torchvision/squeezenet1_1": torchvision("squeezenet1_1"),
     "torchvision/shufflenet_v2_x0_5": in_double(torchvision("shufflenet_v2_x0_5")),
@@ -323,7 +328,7 @@ ARCHITECTURES = {
     "timm/vit": timm("vit_tiny_patch16_224", img_size=64, depth=2, drop_path_rate=0.2),
     "timm/mixer": timm("mixer_s32_224", img_size=64, drop_rate=0.1),
     "timm/regnet": timm("regnety_002"),
-    "timm/nfnet": timm("nf_resnet26"),
+    "timm/nfnet": in_double(timm("nf_resnet26")),
     "timm/poolformer": timm("poolformer_s12"),
     "timm/mobilevit": timm("mobilevit_xxs"),
     "timm/xcit": timm("xcit_nano_12_p16_224", img_size=64),

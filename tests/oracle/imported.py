@@ -146,6 +146,7 @@ def compare(name):
     theirs = update()
     trainer_cpp.load_weights(model, folder / "run")
     result["update_error"] = ((update() - theirs).norm() / theirs.norm()).item()
+    result["update_limit"] = case.update_limit
     torch.set_grad_enabled(True)
     return result
 

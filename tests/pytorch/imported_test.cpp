@@ -19,7 +19,7 @@ class Imported : public FromPython {
       EXPECT_THAT(result["ours"].get<std::vector<double>>(),
                   Pointwise(DoubleNear(1e-4), result["theirs"].get<std::vector<double>>()))
           << name;
-      EXPECT_LT(result["update_error"], name.starts_with("torchvision/") ? 2e-2 : 1e-3) << name;
+      EXPECT_LT(result["update_error"], result["update_limit"]) << name;
     }
   }
 };
