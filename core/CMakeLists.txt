@@ -4,7 +4,7 @@ add_library(core_without_torch OBJECT
   checkpoint/manifest.cpp
   config/check.cpp config/compare.cpp config/field_text.cpp config/load.cpp config/parse.cpp
   config/expand_path.cpp config/resolve.cpp config/check_scalar.cpp config/settings.cpp config/value.cpp
-  data/sampler.cpp dist/cpu_quota.cpp
+  data/batch_sampler.cpp dist/cpu_quota.cpp
   log/log.cpp log/run_claim.cpp log/run_folder.cpp
   plugin/catalog.cpp plugin/elf.cpp plugin/load.cpp plugin/requirements.cpp
   plugin/runtime_plugins.cpp plugin/search.cpp plugin/stamp.cpp plugin/version.cpp)
@@ -17,12 +17,12 @@ compile_in_batches(core_without_torch 8)
 add_library(trainer_core STATIC
   base/error_context.cpp
   checkpoint/checkpoint.cpp checkpoint/safetensors.cpp checkpoint/store.cpp checkpoint/tensor_copies.cpp
-  checkpoint/class_names.cpp checkpoint/fingerprint.cpp checkpoint/weight_matching.cpp checkpoint/weights.cpp
-  checkpoint/weights_path.cpp
-  data/batch_stream.cpp data/collate.cpp data/loader.cpp data/skip_limit.cpp
+  checkpoint/class_names.cpp checkpoint/data_info.cpp checkpoint/fingerprint.cpp checkpoint/weight_matching.cpp
+  checkpoint/weights.cpp checkpoint/weights_path.cpp
+  data/batch_stream.cpp data/collate.cpp data/custom_order.cpp data/loader.cpp data/skip_limit.cpp
   dist/ddp.cpp dist/gloo.cpp dist/gradient_sync.cpp dist/group.cpp
   dist/sync_batch_norm.cpp dist/threads.cpp
-  log/jsonl_sink.cpp log/media_log.cpp log/metrics_logger.cpp log/running_sums.cpp
+  log/jsonl_sink.cpp log/media_log.cpp log/metric_sums.cpp log/metrics_logger.cpp log/running_sums.cpp
   train/best_tracker.cpp train/channels_last.cpp train/checkpoint_writer.cpp
   train/component_context.cpp train/component_factory.cpp train/components.cpp
   train/deferred_scalar.cpp train/grad_scaler.cpp train/graphed_gradients.cpp train/models.cpp train/non_finite.cpp

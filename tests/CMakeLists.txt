@@ -27,7 +27,7 @@ add_executable(unit_tests
   checkpoint/formats_test.cpp checkpoint/published_test.cpp
   config/load_test.cpp config/merge_property_test.cpp
   cpu/allocator_test.cpp cpu/kernels_test.cpp
-  data/batch_stream_test.cpp data/loader_test.cpp data/sampler_test.cpp
+  data/batch_stream_test.cpp data/loader_test.cpp data/batch_sampler_test.cpp
   dist/cpu_quota_test.cpp dist/placement_test.cpp dist/shared_region_test.cpp plugins/version_test.cpp
   pytorch/expression_test.cpp ../plugins/pytorch/arithmetic.cpp ../plugins/pytorch/expression.cpp
   simulated/nvrtc_test.cpp simulated/rnn_test.cpp
@@ -48,6 +48,7 @@ add_executable(end_to_end_tests
   e2e/sparsity_test.cpp e2e/speed_test.cpp e2e/tensorboard_test.cpp e2e/tools_test.cpp
   e2e/weights_test.cpp
   library/examples_test.cpp library/session_test.cpp
+  own_data/formats_test.cpp own_data/order_test.cpp own_data/table_test.cpp
   pytorch/export_test.cpp pytorch/imported_test.cpp pytorch/predict_test.cpp pytorch/refusals_test.cpp
   sharing/check_test.cpp sharing/editors_test.cpp sharing/install_test.cpp sharing/manual_test.cpp
   sharing/scaffold_test.cpp sharing/teams_test.cpp

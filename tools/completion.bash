@@ -5,8 +5,8 @@ _trainer() {
   local program=${1/#\~/$HOME} current=$2 previous=$3 words='' recipe
   case $previous in
     -d | --distributed[-_]backend) words='shm gloo nccl mpi' ;;
-    --kind) words='model loss dataset trainer optimizer scheduler metric callback' ;;
-    --get-data) words='fashion-mnist speech-demo text-demo' ;;
+    --kind) words='model loss dataset trainer optimizer scheduler metric callback sampler transform' ;;
+    --get-data) words='fashion-mnist sklearn-demo speech-demo text-demo' ;;
     --describe) words=$("$program" --list-plugins 2>/dev/null | grep -oE '^  [[:alnum:]_-]+\.[[:alnum:]_.-]+') ;;
     -C | --configuration)
       program=$(readlink -f -- "$(type -P -- "$program")")

@@ -102,9 +102,9 @@ TensorMap Checkpoint::tensors(const std::string& file) const {
   return read(file, parse_safetensors);
 }
 
-ClassNames Checkpoint::class_names() const {
+DataInfo Checkpoint::data_info() const {
   return read(kWeightsFile,
-              [](std::string_view bytes) { return class_names_in(safetensors_format(), bytes); });
+              [](std::string_view bytes) { return data_info_in(safetensors_format(), bytes); });
 }
 
 std::string Checkpoint::text(const std::string& file) const {

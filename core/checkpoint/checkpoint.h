@@ -5,7 +5,7 @@
 
 #include "core/base/file.h"
 #include "core/base/rank_monitor.h"
-#include "core/checkpoint/class_names.h"
+#include "core/checkpoint/data_info.h"
 #include "core/checkpoint/manifest.h"
 #include "core/checkpoint/tensor_copies.h"
 
@@ -52,7 +52,7 @@ class Checkpoint {
   void verify() const;
   TensorMap tensors(const std::string& file) const;
   std::string text(const std::string& file) const;
-  ClassNames class_names() const;
+  DataInfo data_info() const;
 
  private:
   template <class Use>

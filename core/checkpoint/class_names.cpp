@@ -7,35 +7,6 @@
 #include "core/base/text.h"
 
 namespace trainer::core {
-namespace {
-
-constexpr const char* kClassNamesKey = "class_names";
-/// Escaped once more, this still fits the header of a safetensors file.
-constexpr std::size_t kMaxClassNameBytes = std::size_t{15} << 20U;
-
-}  // namespace
-
-host::Metadata to_metadata(const ClassNames& names) {
-  if (names.empty()) {
-    return {};
-  }
-  const std::string text = dump(names);
-  if (text.size() > kMaxClassNameBytes) {
-    fail("the names of the classes are past the limit of {} MiB", kMaxClassNameBytes >> 20U);
-  }
-  return {{kClassNamesKey, text}};
-}
-
-ClassNames class_names_in(const host::WeightsFormat& format, std::string_view bytes) {
-  const std::string text = format.read_metadata(bytes, kClassNamesKey);
-  try {
-    return text.empty()
-               ? ClassNames{}
-               : parse_object(fmt::format(R"({{"list":{}}})", text)).at("list").get<ClassNames>();
-  } catch (const std::exception&) {
-    return {};  // Another program may use the same key in a way of its own.
-  }
-}
 
 ClassChanges::ClassChanges(const ClassNames& trained, const ClassNames& current) {
   if (trained.empty() || current.empty()) {

@@ -3,16 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "sdk/host/weights_format.h"
-
 namespace trainer::core {
 
 using ClassNames = std::vector<std::string>;
-
-/// The names as a file of weights holds them: a JSON list under "class_names". Throws if they are
-/// too many for that.
-host::Metadata to_metadata(const ClassNames& names);
-ClassNames class_names_in(const host::WeightsFormat& format, std::string_view bytes);
 
 /// How a dataset's classes differ from those that some weights were trained for.
 struct ClassChanges {

@@ -110,16 +110,16 @@ std::vector<StateDict> read_weights(const fs::path& source) {
   return with_bytes_of(path, parse_weights);
 }
 
-ClassNames read_class_names(const fs::path& source) {
+DataInfo read_data_info(const fs::path& source) {
   const fs::path path = weights_file(source);
   if (is_shard_index(path)) {
     return {};
   }
   if (const auto checkpoint = checkpoint_around(path)) {
-    return checkpoint->class_names();
+    return checkpoint->data_info();
   }
   return with_bytes_of(
-      path, [](std::string_view bytes) { return class_names_in(format_of(bytes), bytes); });
+      path, [](std::string_view bytes) { return data_info_in(format_of(bytes), bytes); });
 }
 
 }  // namespace trainer::core

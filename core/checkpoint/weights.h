@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/checkpoint/class_names.h"
+#include "core/checkpoint/data_info.h"
 #include "core/checkpoint/weights_path.h"
 
 namespace trainer::core {
@@ -14,7 +14,7 @@ std::vector<const host::WeightsFormat*> weights_formats();
 /// file's format is told by its content, not by its name.
 std::vector<StateDict> read_weights(const fs::path& source);
 
-/// The names of the classes that were saved with those weights, if any were.
-ClassNames read_class_names(const fs::path& source);
+/// What was saved with those weights about their data.
+DataInfo read_data_info(const fs::path& source);
 
 }  // namespace trainer::core

@@ -171,6 +171,11 @@ class Checker {
     if (const Value* given = table.find(field.name)) {
       return check(field, *given, inner);
     }
+    if (!field.default_path.empty()) {
+      Value empty;
+      empty.origin = table.origin;
+      return check(field, empty, inner);
+    }
     if (field.required || (field.type == Type::kComponent && !field.optional)) {
       report(table.origin, place,
              fmt::format("{} is missing ({})\n{}", inner.path, type_name(field), field.help));
@@ -239,7 +244,10 @@ class Checker {
     }
   }
 
-  Value check_component(const Field& field, const Value& given, const Place& place) {
+  Value check_component(const Field& field, Value given, const Place& place) {
+    if (!field.default_path.empty() && given.find("path") == nullptr) {
+      given.set("path", make_string(field.default_path, given.origin));
+    }
     const Definition* definition = find_definition(field, given, place);
     Field arguments = definition == nullptr ? Field{} : definition->args;
     arguments.name = "args";

@@ -18,7 +18,8 @@ bool holds_paths(const Value& value) {
 
 /// Whether a key that an earlier release did not have is at the value that changes nothing.
 bool is_new_default(const std::string& path, const std::string& value) {
-  return (value == "false" && matches(path, {"meta.*", "*.list_as_in_1_0"})) ||
+  return (value == "false" &&
+          matches(path, {"meta.*", "*.list_as_in_1_0", "train_dataset.sampler"})) ||
          (value == "true" &&
           matches(path, {"trainer.validation.sanity_check", "*.list_as_in_1_0"})) ||
          (value == "0.1" && matches(path, {"*.dataloader.max_skipped_share"}));
@@ -46,9 +47,10 @@ void find_changes(const Value* saved, const Value* current, const std::string& p
   // Files may move, and a newer plugin may have an argument that the saved config lacks.
   const bool defines_run =
       in_both && !holds_paths(*current) &&
-      matches(path, {"model", "model.*", "models.*", "optimizer", "optimizer.path",
-                     "optimizer.models", "optimizers.*.path", "optimizers.*.models", "trainer.path",
-                     "train_dataset.path", "train_dataset.dataloader.shuffle", "meta.seed"});
+      matches(path,
+              {"model", "model.*", "models.*", "optimizer", "optimizer.path", "optimizer.models",
+               "optimizers.*.path", "optimizers.*.models", "trainer.path", "train_dataset.path",
+               "train_dataset.dataloader.shuffle", "train_dataset.sampler*", "meta.seed"});
   (defines_run ? changes.refused : changes.allowed)
       .push_back(fmt::format("{} was {}, and is now {}", path, before, now));
   if (in_both ? !holds_paths(*current) : (saved != nullptr ? saved : current)->is_table()) {

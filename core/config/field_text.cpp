@@ -5,8 +5,8 @@
 namespace trainer::core {
 
 std::string_view to_string(Kind kind) {
-  constexpr std::array kNames = {"model",     "loss",      "dataset", "trainer",
-                                 "optimizer", "scheduler", "metric",  "callback"};
+  constexpr std::array kNames = {"model",     "loss",   "dataset",  "trainer", "optimizer",
+                                 "scheduler", "metric", "callback", "sampler", "transform"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 

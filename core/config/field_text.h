@@ -14,9 +14,9 @@ using detail::Definition;
 using detail::Field;
 using detail::Type;
 
-inline constexpr std::array kAllKinds = {Kind::kModel,   Kind::kLoss,      Kind::kDataset,
-                                         Kind::kTrainer, Kind::kOptimizer, Kind::kScheduler,
-                                         Kind::kMetric,  Kind::kCallback};
+inline constexpr std::array kAllKinds = {
+    Kind::kModel,     Kind::kLoss,   Kind::kDataset,  Kind::kTrainer, Kind::kOptimizer,
+    Kind::kScheduler, Kind::kMetric, Kind::kCallback, Kind::kSampler, Kind::kTransform};
 
 std::string_view to_string(Kind kind);
 

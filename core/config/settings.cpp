@@ -169,9 +169,16 @@ void ValidationSettings::describe(Args<ValidationSettings>& args) {
              "scores are not kept.");
 }
 
-void DatasetSlot::describe(Args<DatasetSlot>& args) {
+template <class Self>
+void DatasetSlot::describe(Args<Self>& args) {
   args.field("dataloader", &DatasetSlot::dataloader,
              "How this dataset's samples are put into batches.");
+}
+
+void TrainDatasetSlot::describe(Args<TrainDatasetSlot>& args) {
+  DatasetSlot::describe(args);
+  args.field("sampler", &TrainDatasetSlot::sampler,
+             "Chooses each epoch's samples and their order, in place of dataloader.shuffle.");
 }
 
 void OptimizerSlot::describe(Args<OptimizerSlot>& args) {

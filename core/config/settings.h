@@ -93,9 +93,14 @@ struct Slot {
   static void describe(Args<Self>& /*args*/) {}
 };
 
+/// Marks a Slot as a component, for its Codec.
+template <class T>
+struct AsComponent : T {};
+
 struct DatasetSlot : Slot<Kind::kDataset> {
   LoaderSettings dataloader;
-  static void describe(Args<DatasetSlot>& args);
+  template <class Self>
+  static void describe(Args<Self>& args);
 };
 
 struct OptimizerSlot : Slot<Kind::kOptimizer> {
@@ -110,9 +115,10 @@ struct TrainerSlot : Slot<Kind::kTrainer> {
   static void describe(Args<TrainerSlot>& args);
 };
 
-/// Marks a Slot as a component, for its Codec.
-template <class T>
-struct AsComponent : T {};
+struct TrainDatasetSlot : DatasetSlot {
+  std::optional<AsComponent<Slot<Kind::kSampler>>> sampler;
+  static void describe(Args<TrainDatasetSlot>& args);
+};
 
 using ModelSlot = Slot<Kind::kModel>;
 using SchedulerSlot = Slot<Kind::kScheduler>;
@@ -121,7 +127,7 @@ using SchedulerSlot = Slot<Kind::kScheduler>;
 struct Settings {
   MetaSettings meta;
   Named<std::optional<std::string>> requirements;
-  AsComponent<DatasetSlot> train_dataset;
+  AsComponent<TrainDatasetSlot> train_dataset;
   std::optional<AsComponent<DatasetSlot>> validation_dataset;
   std::optional<AsComponent<ModelSlot>> model;
   Named<AsComponent<ModelSlot>> models;

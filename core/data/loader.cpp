@@ -18,11 +18,15 @@ void change_tensors(Batch& batch, const Change& change) {
   }
 }
 
+bool is_empty(const Batch& batch) { return batch.tensors().empty() && batch.texts().empty(); }
+
 Batch read_samples(const DataSource& source, std::span<const std::int64_t> indices,
                    std::span<Random> randoms, std::vector<std::int64_t>& skipped) {
   if (const auto* whole = dynamic_cast<const ServesBatches*>(source.dataset);
       whole != nullptr && !source.by_sample) {
-    return whole->get_batch(indices, randoms);
+    if (Batch batch = whole->get_batch(indices, randoms); !is_empty(batch)) {
+      return batch;
+    }
   }
   std::vector<Batch> samples;
   std::vector<std::int64_t> kept;
@@ -44,7 +48,8 @@ Batch read_samples(const DataSource& source, std::span<const std::int64_t> indic
     return {};
   }
   const auto* custom = dynamic_cast<const Collates*>(source.dataset);
-  return custom != nullptr ? custom->collate(samples) : stack_samples(samples, kept);
+  const Batch collated = custom != nullptr ? custom->collate(samples) : Batch();
+  return is_empty(collated) ? stack_samples(samples, kept) : collated;
 }
 
 void prepare_loader_thread(at::Device device) {
@@ -73,8 +78,12 @@ MicroBatch DataSource::read(std::int64_t epoch, std::int64_t offset) const {
   }
   std::vector<Random> randoms;
   randoms.reserve(rows.size());
+  // A sample that comes twice in an epoch is augmented anew. Padding copies the row before it.
+  std::int64_t position = sampler.share_start(offset, part.empty() ? 0 : rank, world_size);
   for (const std::int64_t index : rows) {
-    randoms.push_back(random_for(sampler.seed, stream, epoch, index));
+    randoms.push_back(
+        random_for(sampler.seed, stream, epoch, sampler.may_repeat ? position : index));
+    position += randoms.size() < part.indices.size() ? 1 : 0;
   }
   const at::NoGradGuard no_grad;
   part.batch = guarded(label, [&] { return read_samples(*this, rows, randoms, part.skipped); });

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/base/rank_monitor.h"
+#include "core/data/batch_sampler.h"
 #include "core/data/prefetcher.h"
-#include "core/data/sampler.h"
 
 namespace trainer::core {
 
@@ -34,8 +34,9 @@ struct MicroBatch {
 /// A dataset, and how this rank reads it.
 struct DataSource {
   const Dataset* dataset = nullptr;
+  std::int64_t dataset_size = 0;
   Label label;
-  Sampler sampler;
+  BatchSampler sampler;
   Stream stream = Stream::kTrainSample;
   int rank = 0;
   int world_size = 1;

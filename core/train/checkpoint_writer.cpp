@@ -43,7 +43,7 @@ CheckpointWriter::CheckpointWriter(const RankContext& rank, Components& componen
       components_(&components),
       folder_(std::move(folder)),
       label_(rank.label("writing a checkpoint")),
-      metadata_(to_metadata(components.class_names)) {
+      metadata_(to_metadata(components.data_info)) {
   for (const auto& [name, tensor] : components.models.weights()) {
     if (!fits_safetensors(tensor)) {
       throw SharedError(c10::str("a checkpoint cannot hold ", name, ", which is a ",

@@ -27,6 +27,20 @@ ComponentContext::ComponentContext(const ContextServices& services, Components& 
 const Dataset* ComponentContext::train_dataset() const { return dataset_of(all().training); }
 const Dataset* ComponentContext::validation_dataset() const { return dataset_of(all().validation); }
 
+std::optional<std::int64_t> ComponentContext::data_size(
+    std::string_view name, const std::function<std::int64_t(const Dataset&)>& measure) {
+  auto& sizes = all().data_info.sizes;
+  const std::string key = c10::str(facts_.table, ".", name);
+  if (!sizes.contains(key)) {
+    const Dataset* dataset = all().training ? train_dataset() : validation_dataset();
+    if (dataset == nullptr) {
+      return std::nullopt;
+    }
+    sizes.emplace(key, measure(*dataset));
+  }
+  return sizes.at(key);
+}
+
 NamedTensors ComponentContext::parameters() {
   return own_parameters_ ? *own_parameters_ : all().models.trainable();
 }

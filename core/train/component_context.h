@@ -16,6 +16,8 @@ struct ContextServices {
   StopRequests& requests;
   std::function<Progress()> progress;
   RunFolder run_folder;
+  /// The ComponentFactory sets this.
+  std::function<std::shared_ptr<Dataset>(const Value& config, const fs::path& file)> open = {};
 };
 
 /// What stands behind one component's trainer::Context.
@@ -43,10 +45,15 @@ class ComponentContext : public detail::ContextHost {
   }
   const Dataset* train_dataset() const override;
   const Dataset* validation_dataset() const override;
-  const ClassNames& class_names() const override { return all().class_names; }
+  const ClassNames& class_names() const override { return all().data_info.class_names; }
+  std::optional<std::int64_t> data_size(
+      std::string_view name, const std::function<std::int64_t(const Dataset&)>& measure) override;
   NamedTensors parameters() override;
   NamedTensors weights() override { return all().models.weights(); }
   Component& create(const Value& config) override { return create_nested_(config); }
+  std::shared_ptr<Dataset> open(const Value& config, const fs::path& file) override {
+    return services_->open(config, file);
+  }
 
   Progress progress() const override;
   bool has_validation() const override;

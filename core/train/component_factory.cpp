@@ -2,6 +2,7 @@
 
 #include "core/base/error_context.h"
 #include "core/base/text.h"
+#include "core/data/custom_order.h"
 #include "core/data/skip_limit.h"
 #include "core/dist/ddp.h"
 #include "core/dist/sync_batch_norm.h"
@@ -34,21 +35,29 @@ void collect_paths(const Value& value, std::vector<std::string>& paths) {
 }
 
 void check_sizes(const DataSource& source, const Value& args, const Group& group) {
-  const Sampler& sampler = source.sampler;
-  const std::vector<Json> sizes = group.all_gather(sampler.dataset_size);
+  const std::vector<Json> sizes = group.all_gather(source.dataset_size);
   std::string problem;
   if (std::ranges::count(sizes, sizes.front()) != group.size()) {
     problem = fmt::format("has another size on each rank: {}", dump(sizes));
-  } else if (sampler.dataset_size <= 0) {
+  } else if (source.dataset_size <= 0) {
     std::vector<std::string> paths;
     collect_paths(args, paths);
     problem = fmt::format("has no samples{}{}", paths.empty() ? "" : "; look at ",
                           fmt::join(paths, ", "));
-  } else if (sampler.batches_from(0) == 0) {
+  }
+  if (!problem.empty()) {
+    throw SharedError(source.label.text + " " + problem);
+  }
+}
+
+void check_batches(const DataSource& source, const Group& group) {
+  const BatchSampler& sampler = source.sampler;
+  std::string problem;
+  if (sampler.batches_from(0) == 0) {
     problem = fmt::format(
         "has {}, and with drop_last that is less than one batch of {}\nlower the "
         "batch size, or set drop_last = false",
-        counted(sampler.dataset_size, "sample"), sampler.global_batch);
+        counted(sampler.epoch_size, "sample"), sampler.global_batch);
   } else if (source.stream == Stream::kTrainSample && sampler.global_batch < group.size()) {
     problem = fmt::format(
         "has a global_batch_size of {}, which leaves some of {} ranks idle\nraise "
@@ -62,18 +71,29 @@ void check_sizes(const DataSource& source, const Value& args, const Group& group
 
 }  // namespace
 
-void ComponentFactory::create_all(Stage stage, Components& components) {
+ComponentFactory::ComponentFactory(ContextServices services)
+    : services_(std::move(services)), rank_(&services_.rank) {
+  services_.open = std::bind_front(&ComponentFactory::open, this);
+}
+
+void ComponentFactory::create_all(Stage stage, const RunFolder& resume_from,
+                                  Components& components) {
   all_ = &components;
   const Settings& settings = rank_->settings();
   // A dataset that draws from the global generator while it is made is then the same on all ranks.
   rank_->runtime.seed(rank_->seed());
   if (stage == Stage::kTrain) {
-    all_->training = create_source(settings.train_dataset, Stream::kTrainSample);
-    all_->class_names = class_names_of(*all_->training);
+    all_->training = create_source(settings.train_dataset, Stream::kTrainSample, resume_from);
+    all_->data_info.class_names = class_names_of(*all_->training);
+  } else {
+    all_->data_info = saved_data_info(*rank_, resume_from);
   }
   if (settings.validation_dataset && stage != Stage::kPredict) {
-    all_->validation = create_source(*settings.validation_dataset, Stream::kValidationSample);
+    all_->validation = create_source(*settings.validation_dataset, Stream::kValidationSample, {});
     check_validation_classes(*rank_, *all_);
+  }
+  if (stage == Stage::kTrain) {
+    create_sampler();
   }
   create_models();
   if (settings.loss_function) {
@@ -102,6 +122,30 @@ ComponentInstance ComponentFactory::declare(const Value& config) const {
     }
   }
   return instance;
+}
+
+const ComponentInstance& ComponentFactory::reader(const Value& config) {
+  if (!readers_.contains(config.location)) {
+    ComponentInstance& instance = readers_.emplace(config.location, declare(config)).first->second;
+    // All files share one of each nested component.
+    instance.context = std::make_unique<ComponentContext>(
+        services_, *all_, instance, std::nullopt, [this](const Value& nested) -> Component& {
+          const auto made =
+              std::ranges::find(all_->instances, nested.location, &ComponentInstance::table);
+          return made != all_->instances.end() && made->component ? *made->component
+                                                                  : *create(nested).component;
+        });
+  }
+  return readers_.at(config.location);
+}
+
+std::shared_ptr<Dataset> ComponentFactory::open(const Value& config, const fs::path& file) {
+  const ComponentInstance& instance = reader(config);
+  const Context& context = dynamic_cast<const ComponentContext&>(*instance.context).handle();
+  return instance.definition->open
+             ? guarded(instance.label,
+                       [&] { return instance.definition->open(instance.args, file, context); })
+             : nullptr;
 }
 
 ComponentInstance& ComponentFactory::create(const Value& config,
@@ -145,30 +189,46 @@ Labelled<T> ComponentFactory::create_as(const Value& config,
   return {.component = &dynamic_cast<T&>(*instance.component), .label = instance.label};
 }
 
-DataSource ComponentFactory::create_source(const DatasetSlot& slot, Stream stream) {
+DataSource ComponentFactory::create_source(const DatasetSlot& slot, Stream stream,
+                                           const RunFolder& resume_from) {
   const ComponentInstance& instance = create(*slot.config);
-  const auto& dataset = dynamic_cast<const Dataset&>(*instance.component);
+  auto& dataset = dynamic_cast<Dataset&>(*instance.component);
+  const std::int64_t size = guarded(instance.label, [&] { return dataset.size(); });
   const LoaderSettings& loader = slot.dataloader;
   const Group& group = rank_->group;
-  DataSource source{
-      .dataset = &dataset,
-      .label = instance.label,
-      .sampler = {.dataset_size = guarded(instance.label, [&] { return dataset.size(); }),
-                  .global_batch = loader.global_batch(group.size()),
-                  .shuffle = loader.shuffle,
-                  .drop_last = loader.drop_last,
-                  .seed = rank_->seed()},
-      .stream = stream,
-      .rank = group.rank(),
-      .world_size = group.size(),
-      .workers = loader.num_workers,
-      .pin_memory = loader.pin_memory,
-      .device = rank_->runtime.device,
-      .pad_to_two_rows = stream == Stream::kTrainSample && syncs_batch_norm(),
-      .max_skipped_share = loader.max_skipped_share};
+  DataSource source{.dataset = &dataset,
+                    .dataset_size = size,
+                    .label = instance.label,
+                    .sampler = {.epoch_size = size,
+                                .global_batch = loader.global_batch(group.size()),
+                                .shuffle = loader.shuffle,
+                                .drop_last = loader.drop_last,
+                                .seed = rank_->seed()},
+                    .stream = stream,
+                    .rank = group.rank(),
+                    .world_size = group.size(),
+                    .workers = loader.num_workers,
+                    .pin_memory = loader.pin_memory,
+                    .device = rank_->runtime.device,
+                    .pad_to_two_rows = stream == Stream::kTrainSample && syncs_batch_norm(),
+                    .max_skipped_share = loader.max_skipped_share};
   check_sizes(source, instance.args, group);
   check_skipped_files(source);
+  if (stream == Stream::kTrainSample) {
+    all_->data_info.preprocessing = fit_preprocessing(*rank_, source, resume_from);
+  }
+  set_preprocessing(*rank_, dataset, instance.label, all_->data_info.preprocessing);
+  use_own_shuffle(source);
   return source;
+}
+
+void ComponentFactory::create_sampler() {
+  DataSource& source = all_->training.value();
+  if (const auto& slot = rank_->settings().train_dataset.sampler) {
+    const auto sampler = create_as<Sampler>(*slot->config);
+    use_sampler(source, *sampler.component, sampler.label);
+  }
+  check_batches(source, rank_->group);
 }
 
 void ComponentFactory::create_models() {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <set>
 
-#include "core/checkpoint/class_names.h"
+#include "core/checkpoint/data_info.h"
 #include "core/train/channels_last.h"
 #include "core/train/models.h"
 #include "core/train/updater.h"
@@ -64,8 +64,7 @@ class Components : detail::LossHost {
   std::list<ComponentInstance> instances;
   std::optional<DataSource> training;
   std::optional<DataSource> validation;
-  /// What the models' outputs stand for, if that is known.
-  ClassNames class_names;
+  DataInfo data_info;
   Models models;
   Labelled<Loss> loss;
   std::list<Updater> updaters;
@@ -77,6 +76,7 @@ class Components : detail::LossHost {
 
  private:
   LossValue compute(const Batch& output, const Batch& batch) override;
+  Loss& loss_component() override { return *loss.component; }
 
   std::map<Event, std::vector<std::pair<Label, std::function<void()>>>> handlers_;
 };

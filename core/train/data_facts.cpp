@@ -1,5 +1,7 @@
 #include "core/train/data_facts.h"
 
+#include <numeric>
+
 #include "core/base/error_context.h"
 #include "core/checkpoint/store.h"
 #include "core/checkpoint/weights.h"
@@ -31,25 +33,54 @@ ClassNames class_names_of(const DataSource& source) {
                             : guarded(source.label, [&] { return dataset->class_names(); });
 }
 
-ClassNames saved_class_names(const RankContext& rank, const RunFolder& resume_from) {
-  ClassNames names;
+void set_preprocessing(const RankContext& rank, Dataset& dataset, const Label& label,
+                       const std::string& fitted) {
+  if (auto* preprocessor = dynamic_cast<Preprocesses*>(&dataset)) {
+    guarded(label, [&] { preprocessor->set_preprocessing(fitted); });
+  } else if (!fitted.empty()) {
+    rank.log.warn_once(label.text +
+                       " does not apply the training set's scaling and categories, so the results "
+                       "are right only if its samples already have them");
+  }
+}
+
+std::string fit_preprocessing(const RankContext& rank, const DataSource& training,
+                              const RunFolder& resume_from) {
+  const auto* preprocessor = dynamic_cast<const Preprocesses*>(training.dataset);
+  if (preprocessor == nullptr) {
+    return "";
+  }
+  std::string fitted = resume_from.exists() ? saved_data_info(rank, resume_from).preprocessing : "";
+  if (fitted.empty()) {
+    std::vector<std::int64_t> all(static_cast<std::size_t>(training.dataset_size));
+    std::iota(all.begin(), all.end(), 0);
+    fitted = guarded(training.label, [&] { return preprocessor->fit(all, ""); });
+  }
+  return rank.group.all_gather_bytes(fitted).front();
+}
+
+DataInfo saved_data_info(const RankContext& rank, const RunFolder& resume_from) {
+  DataInfo info;
   if (rank.group.is_main() && resume_from.exists()) {
     // Damaged checkpoints are reported when the run is loaded.
     if (const auto newest = CheckpointStore(resume_from.checkpoints()).newest([](const auto&) {})) {
-      names = newest->class_names();
+      info = newest->data_info();
     }
   } else if (const auto& path = rank.settings().meta.preloaded_model_path;
              rank.group.is_main() && path) {
-    names = read_class_names(*path);
+    info = read_data_info(*path);
   }
-  return rank.group.all_gather(names).front();
+  const Json first =
+      rank.group.all_gather(Json::array({info.class_names, info.preprocessing, info.sizes}))
+          .front();
+  return {.class_names = first[0], .preprocessing = first[1], .sizes = first[2]};
 }
 
 void check_validation_classes(const RankContext& rank, const Components& components) {
   const DataSource& source = components.validation.value();
   const ClassNames own = class_names_of(source);
   // A set may lack the last classes, since that moves none of the others.
-  ClassNames trained = components.class_names;
+  ClassNames trained = components.data_info.class_names;
   const bool moved = ClassChanges(trained, own).has_moved;
   trained.resize(std::min(trained.size(), own.size()));
   const ClassChanges changes(trained, own);
@@ -74,7 +105,7 @@ DataFingerprints fingerprints_of(const RankContext& rank, const Components& comp
   if (const auto& source = components.validation) {
     // A resume refuses a training set of another size, but takes any validation set.
     fingerprints.validation =
-        fmt::format("{} {}", source->sampler.dataset_size, fingerprint_of(rank, *source));
+        fmt::format("{} {}", source->dataset_size, fingerprint_of(rank, *source));
   }
   return fingerprints;
 }

@@ -15,7 +15,7 @@ bool is_due(const TrainState& state, const Interval& steps, const Interval& epoc
 
 }  // namespace
 
-Schedule::Schedule(const TrainerSlot& settings, bool has_validation, const Sampler& sampler,
+Schedule::Schedule(const TrainerSlot& settings, bool has_validation, const BatchSampler& sampler,
                    const TrainState& start)
     : train_(settings.train), validation_(settings.validation), has_validation_(has_validation) {
   const auto steps_from = [&](std::int64_t offset) {

@@ -4,7 +4,7 @@
 
 #include "core/checkpoint/train_state.h"
 #include "core/config/settings.h"
-#include "core/data/sampler.h"
+#include "core/data/batch_sampler.h"
 
 namespace trainer::core {
 
@@ -15,7 +15,7 @@ class Schedule {
   /// The schedule of a run that takes no step.
   Schedule() = default;
   /// Counts the steps from `start` on. At least one batch must be left in its epoch.
-  Schedule(const TrainerSlot& settings, bool has_validation, const Sampler& sampler,
+  Schedule(const TrainerSlot& settings, bool has_validation, const BatchSampler& sampler,
            const TrainState& start);
 
   void lengthen_to(std::int64_t epochs);

@@ -5,6 +5,7 @@
 
 #include "core/base/error_context.h"
 #include "core/checkpoint/safetensors.h"
+#include "core/train/data_facts.h"
 
 namespace trainer::core {
 namespace {
@@ -40,9 +41,9 @@ class TensorRows : public Dataset {
 /// One input. Its outputs get their real names only when all of them are complete.
 class FilePrediction : public detail::PredictionHost {
  public:
-  FilePrediction(const RankContext& rank, const ComponentInstance& reader,
+  FilePrediction(const RankContext& rank, const Components& components, ComponentFactory& factory,
                  const PredictionFiles& files)
-      : rank_(&rank), reader_(&reader), files_(&files) {}
+      : rank_(&rank), components_(&components), factory_(&factory), files_(&files) {}
   FilePrediction(const FilePrediction&) = delete;
   FilePrediction& operator=(const FilePrediction&) = delete;
 
@@ -80,21 +81,20 @@ class FilePrediction : public detail::PredictionHost {
   }
 
   bool for_each_batch(const std::function<void(const Batch&)>& use) override {
-    std::shared_ptr<Dataset> dataset;
-    if (reader_->definition->open != nullptr) {
-      dataset = guarded(reader_->label,
-                        [&] { return reader_->definition->open(reader_->args, files_->input); });
-    }
+    const DatasetSlot& slot = prediction_slot(rank_->settings());
+    const Label& label = factory_->reader(*slot.config).label;
+    std::shared_ptr<Dataset> dataset = factory_->open(*slot.config, files_->input);
     if (!dataset && files_->input.extension() == ".safetensors") {
       dataset = std::make_shared<TensorRows>(files_->input);
     }
     if (!dataset) {
       return false;
     }
-    const LoaderSettings& loader_settings = prediction_slot(rank_->settings()).dataloader;
+    set_preprocessing(*rank_, *dataset, label, components_->data_info.preprocessing);
+    const LoaderSettings& loader_settings = slot.dataloader;
     const DataSource source{.dataset = dataset.get(),
-                            .label = reader_->label,
-                            .sampler = {.dataset_size = dataset->size(),
+                            .label = label,
+                            .sampler = {.epoch_size = dataset->size(),
                                         .global_batch = loader_settings.global_batch(1),
                                         .seed = rank_->seed()},
                             .stream = Stream::kValidationSample,
@@ -108,7 +108,8 @@ class FilePrediction : public detail::PredictionHost {
 
  private:
   const RankContext* rank_;
-  const ComponentInstance* reader_;
+  const Components* components_;
+  ComponentFactory* factory_;
   const PredictionFiles* files_;
   bool has_rows_ = false;
   std::map<fs::path, fs::path> drafts_;
@@ -117,12 +118,15 @@ class FilePrediction : public detail::PredictionHost {
 }  // namespace
 
 const DatasetSlot& prediction_slot(const Settings& settings) {
-  return settings.validation_dataset ? *settings.validation_dataset : settings.train_dataset;
+  if (settings.validation_dataset) {
+    return *settings.validation_dataset;
+  }
+  return settings.train_dataset;
 }
 
-bool predict_file(const RankContext& rank, Components& components, const ComponentInstance& reader,
+bool predict_file(const RankContext& rank, Components& components, ComponentFactory& factory,
                   const PredictionFiles& files) {
-  FilePrediction file(rank, reader, files);
+  FilePrediction file(rank, components, factory, files);
   Prediction prediction(file);
   const EvalMode eval_mode(components.models);
   rank.runtime.seed(rank.seed());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/train/components.h"
+#include "core/train/component_factory.h"
 
 namespace trainer::core {
 
@@ -15,9 +15,9 @@ struct PredictionFiles {
   std::function<void(const Prediction::Row&)> add_row = [](const Prediction::Row& /*row*/) {};
 };
 
-/// Runs the trainer's `predict` on one file, which `reader` opens. Returns whether there was any
+/// Runs the trainer's `predict` on one file. Returns whether there was any
 /// output.
-bool predict_file(const RankContext& rank, Components& components, const ComponentInstance& reader,
+bool predict_file(const RankContext& rank, Components& components, ComponentFactory& factory,
                   const PredictionFiles& files);
 
 }  // namespace trainer::core

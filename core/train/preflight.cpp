@@ -67,7 +67,7 @@ std::string try_training_batch(const RankContext& rank, const Components& compon
 /// pass can show.
 void try_batch_of_one(const RankContext& rank, const Components& components) {
   DataSource source = components.training.value();
-  const std::int64_t rest = source.sampler.dataset_size % source.sampler.global_batch;
+  const std::int64_t rest = source.sampler.epoch_size % source.sampler.global_batch;
   if (rest == 0 || rest >= 2 * std::int64_t{rank.group.size()} || source.sampler.drop_last ||
       source.pad_to_two_rows || components.models.buffers().empty()) {
     return;
@@ -86,11 +86,11 @@ void try_batch_of_one(const RankContext& rank, const Components& components) {
 
 /// The numbers of rows that the ranks get from `source`, but for the one that comes first.
 std::set<std::int64_t> later_batch_sizes(const DataSource& source, bool reaches_the_end) {
-  const Sampler& sampler = source.sampler;
-  const std::int64_t whole = std::min(sampler.global_batch, sampler.dataset_size);
+  const BatchSampler& sampler = source.sampler;
+  const std::int64_t whole = std::min(sampler.global_batch, sampler.epoch_size);
   const bool has_rest = reaches_the_end && !sampler.drop_last;
   std::set<std::int64_t> sizes;
-  for (const std::int64_t samples : {whole, has_rest ? sampler.dataset_size % whole : 0}) {
+  for (const std::int64_t samples : {whole, has_rest ? sampler.epoch_size % whole : 0}) {
     for (const std::int64_t rows :
          {samples / source.world_size, (samples + source.world_size - 1) / source.world_size}) {
       sizes.insert(samples > 0 && source.pad_to_two_rows ? std::max<std::int64_t>(rows, 2) : rows);

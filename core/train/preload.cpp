@@ -89,10 +89,16 @@ void require_fit(const RankContext& rank, const WeightMatch& match, const std::s
       fmt::format("{} fits the model only in part{}{}", source, match.problems(), cause));
 }
 
-void warn_of_other_classes(const RankContext& rank, const Components& components,
-                           const WeightMatch& match, const fs::path& path) {
-  const ClassNames trained = read_class_names(path);
-  const ClassChanges changes(trained, components.class_names);
+void warn_of_other_data(const RankContext& rank, const Components& components,
+                        const WeightMatch& match, const fs::path& path) {
+  const DataInfo trained = read_data_info(path);
+  if (!trained.preprocessing.empty() &&
+      trained.preprocessing != components.data_info.preprocessing) {
+    rank.log.warn_once(
+        "the preloaded weights were trained with other scaling or categories than this training "
+        "set has, so at first they may fit it poorly");
+  }
+  const ClassChanges changes(trained.class_names, components.data_info.class_names);
   const NamedTensors parameters = components.models.trainable();
   // A head that is left out learns the new classes from scratch.
   const bool keeps_head = std::ranges::any_of(match.pairs, [&](const WeightMatch::Pair& pair) {
@@ -130,7 +136,7 @@ void load_matching(const RankContext& rank, const Components& components, bool t
     rank.log.warn_once(*warning);
   }
   if (trains) {
-    warn_of_other_classes(rank, components, match, path);
+    warn_of_other_data(rank, components, match, path);
   }
   match.apply();
   rank.log.info(

@@ -2,7 +2,7 @@
 
 #include "core/checkpoint/train_state.h"
 #include "core/config/resolve.h"
-#include "core/data/sampler.h"
+#include "core/data/batch_sampler.h"
 #include "core/dist/group.h"
 #include "core/log/log.h"
 #include "core/plugin/loaded_versions.h"

@@ -81,13 +81,14 @@ ConfigChanges check_resumable(const RankContext& rank, const Components& compone
   ConfigChanges changes = compare_configs(
       parse_toml(checkpoint.text(kConfigFile), (checkpoint.folder() / kConfigFile).string()),
       *rank.config.resolved);
-  if (components.training && components.training->sampler.dataset_size != manifest.dataset_size) {
+  if (components.training && components.training->dataset_size != manifest.dataset_size) {
     changes.refused.push_back(fmt::format("the training set had {}, and now has {}",
                                           counted(manifest.dataset_size, "sample"),
-                                          with_commas(components.training->sampler.dataset_size)));
+                                          with_commas(components.training->dataset_size)));
   }
-  if (components.training && !components.class_names.empty()) {
-    const ClassChanges classes(checkpoint.class_names(), components.class_names);
+  if (components.training && !components.data_info.class_names.empty()) {
+    const ClassChanges classes(checkpoint.data_info().class_names,
+                               components.data_info.class_names);
     if (!classes.text.empty()) {
       (classes.has_moved ? changes.refused : changes.allowed)
           .push_back("the training set has other classes: " + classes.text);

@@ -20,8 +20,7 @@ Session::Session(const RankContext& rank, Interrupts& interrupts, SessionOptions
                 .run_folder = options_.output}),
       runner_(rank, components_, logger_,
               [this] { return requests_.pending() || components_.channels_last.has_conflict(); }) {
-  components_.class_names = options_.class_names;
-  factory_.create_all(options_.stage, components_);
+  factory_.create_all(options_.stage, options_.resume_from, components_);
   fingerprints_ = fingerprints_of(rank, components_);
   plan_steps();
 }
@@ -115,7 +114,7 @@ void Session::sync_stop_requests() {
     state_.samples -= decision.skipped_samples;
     state_.skipped_samples += decision.skipped_samples;
     state_.skipped_in_epoch += decision.skipped_samples;
-    check_skipped_samples(components_.training.value().sampler.dataset_size);
+    check_skipped_samples(components_.training.value().sampler.epoch_size);
   }
 }
 
@@ -249,7 +248,7 @@ void Session::save() {
   writer.save({.state = state_,
                .world_size = rank_->group.size(),
                .runtime = rank_->runtime.to_string(),
-               .dataset_size = components_.training.value().sampler.dataset_size,
+               .dataset_size = components_.training.value().dataset_size,
                .fingerprints = fingerprints_,
                .scored_weights = components_.scored_weights(),
                .best = scores_.best(),
@@ -274,8 +273,7 @@ void Session::flush() {
 }
 
 bool Session::predict(const PredictionFiles& files) {
-  const ComponentInstance reader = factory_.declare(*prediction_slot(rank_->settings()).config);
-  return predict_file(*rank_, components_, reader, files);
+  return predict_file(*rank_, components_, factory_, files);
 }
 
 void Session::finish() {

@@ -18,8 +18,8 @@ struct SessionOptions {
   RunFolder output = {};
   /// Components are told of a run of at least this length, whatever the config says.
   std::int64_t min_epochs = 0;
-  /// Those that were saved with the weights, for a Session without a training set.
-  ClassNames class_names = {};
+  /// The run that `load` will be given, if any. Its datasets are prepared as that run's were.
+  RunFolder resume_from = {};
 };
 
 /// A Session's state in memory, with the tensors that a checkpoint would hold.
@@ -33,7 +33,7 @@ struct SessionState {
 /// One rank's part of a run. With several ranks, all must make the same calls in the same order.
 ///
 ///     Session session(rank, interrupts, {.output = folder});  // makes the components
-///     session.load(resume_from);   // a checkpoint, or the weights of -P
+///     session.load();              // a checkpoint, or the weights of -P
 ///     session.open_run_folder();   // the first change to any file
 ///     session.fit();               // or start(), any of step(), validate() and save(), finish()
 class Session {
@@ -53,8 +53,9 @@ class Session {
 
   /// `sink` must outlive the Session.
   void add_sink(host::MetricsSink& sink) { logger_.add_sink(sink); }
-  /// Loads the newest checkpoint of `resume_from`, or without one any preloaded weights.
-  void load(const RunFolder& resume_from = {});
+  /// Loads the newest checkpoint of the options' `resume_from`, or without one any preloaded
+  /// weights.
+  void load();
   void open_run_folder();
 
   /// Trains to the end of the schedule, or until something asks to stop.

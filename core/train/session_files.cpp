@@ -24,7 +24,8 @@ void Session::plan_steps() {
   }
 }
 
-void Session::load(const RunFolder& resume_from) {
+void Session::load() {
+  const RunFolder& resume_from = options_.resume_from;
   const bool trains = options_.stage == Stage::kTrain;
   resumed_ = resume_from.exists() ? find_checkpoint(*rank_, resume_from, trains) : std::nullopt;
   if (!resumed_) {

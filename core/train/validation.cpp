@@ -5,9 +5,23 @@
 #include "core/base/error_context.h"
 #include "core/base/text.h"
 #include "core/data/skip_limit.h"
+#include "core/log/metric_sums.h"
 
 namespace trainer::core {
 namespace {
+
+Scores scores_of(const Metric& metric, const MetricSums& sums, const Group& group) {
+  Scores scores = metric.summarize(means_of(sums.merged(group)));
+  if (const auto* summarizer = dynamic_cast<const SummarizesTensors*>(&metric)) {
+    if (const Batch merged = sums.merged_tensors(group); !merged.tensors().empty()) {
+      scores.merge(summarizer->summarize_tensors(merged));
+    }
+  } else if (sums.has_tensors()) {
+    throw std::logic_error(
+        "it sums or gathers tensors, so it must derive from trainer::SummarizesTensors");
+  }
+  return scores;
+}
 
 /// Stands behind trainer::EvalStep, and adds up what the trainer and the metrics report.
 class Scorer : public detail::EvalStepHost, private detail::SumsHost {
@@ -30,9 +44,9 @@ class Scorer : public detail::EvalStepHost, private detail::SumsHost {
     Scores scores = means_of(sums_->merged(group));
     for (std::size_t index = 0; const auto& entry : metrics_) {
       const Labelled<Metric>& metric = entry.second;
-      const Scores means = means_of(metric_sums_[index++].merged(group));
+      const MetricSums& sums = metric_sums_[index++];
       for (const auto& [part, value] :
-           guarded(metric.label, [&] { return metric.component->summarize(means); })) {
+           guarded(metric.label, [&] { return scores_of(*metric.component, sums, group); })) {
         scores[part.empty() ? entry.first : c10::str(entry.first, "/", part)] = value;
       }
     }
@@ -72,7 +86,7 @@ class Scorer : public detail::EvalStepHost, private detail::SumsHost {
   const MicroBatch* part_ = nullptr;
   RunningSums* sums_;
   MediaLog* media_;
-  std::vector<RunningSums> metric_sums_;
+  std::vector<MetricSums> metric_sums_;
 };
 
 /// `skipped` holds the indices of all ranks.
@@ -83,9 +97,9 @@ void record_skipped(const RankContext& rank, const DataSource& source,
     return;
   }
   evaluation.skipped_samples = std::ssize(skipped);
-  if (const std::string problem = past_skip_limit(source, {.what = "samples",
-                                                           .skipped = std::ssize(skipped),
-                                                           .total = source.sampler.dataset_size});
+  if (const std::string problem = past_skip_limit(
+          source,
+          {.what = "samples", .skipped = std::ssize(skipped), .total = source.sampler.epoch_size});
       !problem.empty()) {
     throw SharedError(problem);
   }

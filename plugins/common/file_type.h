@@ -69,12 +69,15 @@ inline bool is_web_page(std::string_view start) {
          start.starts_with("<html");
 }
 
-/// "; it is ..." for a file that a reader has failed on, or nothing.
-inline std::string real_type_of(const std::filesystem::path& file) {
-  const std::string start = start_of(file, 512);
+/// "; it is ..." for the content of a file that a reader has failed on, or nothing.
+inline std::string real_type_in(std::string_view start) {
   const std::string type =
       is_web_page(start) ? "a web page, as a failed download leaves" : known_file_type(start);
   return type.empty() ? "" : "; it is " + type;
+}
+
+inline std::string real_type_of(const std::filesystem::path& file) {
+  return real_type_in(start_of(file, 512));
 }
 
 }  // namespace common

@@ -10,8 +10,8 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pesq_worker.py)
 file(CONFIGURE OUTPUT pesq_worker.inc CONTENT "R\"py(@PESQ_WORKER@)py\"\n" @ONLY)
 
 trainer_add_plugin(speech
-  audio_file.cpp clip.cpp clip_list.cpp enhance.cpp fullband.cpp fullsubnet.cpp length_check.cpp
-  mask_trainer.cpp mixtures.cpp norms.cpp pairs.cpp pesq.cpp plugin.cpp scoreboard.cpp
+  audio_file.cpp clip.cpp clip_list.cpp decode_audio.cpp enhance.cpp fullband.cpp fullsubnet.cpp
+  length_check.cpp mask_trainer.cpp mixtures.cpp norms.cpp pairs.cpp pesq.cpp plugin.cpp scoreboard.cpp
   sequence_model.cpp si_snr_loss.cpp signal_scores.cpp spectrum.cpp speech_set.cpp)
 target_include_directories(speech_plugin SYSTEM PRIVATE
   "${SNDFILE_INCLUDE_DIR}" "${SOXR_INCLUDE_DIR}" "${CMAKE_CURRENT_BINARY_DIR}")

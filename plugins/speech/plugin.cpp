@@ -8,5 +8,6 @@ TRAINER_PLUGIN(
   speech::add_si_snr_loss(registry);
   speech::add_mixtures(registry);
   speech::add_pairs(registry);
+  speech::add_decode_audio(registry);
   speech::add_mask_trainer(registry);
 }

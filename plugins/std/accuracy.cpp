@@ -1,7 +1,7 @@
 #include <torch/torch.h>
 
-#include "compared.h"
 #include "components.h"
+#include "labels.h"
 
 namespace standard {
 namespace {
@@ -23,6 +23,14 @@ class Accuracy : public trainer::Metric, public trainer::Stateless {
 
   void update(const trainer::Batch& output, const trainer::Batch& batch,
               trainer::Sums& sums) override {
+    if (const torch::Tensor logits = output[options_.output];
+        options_.top_k == 1 && (logits.dim() == 1 || logits.size(options_.class_dim) == 1)) {
+      const Labels labels(in_full_precision(logits), batch[options_.target], options_);
+      labels.check_range(/*allows_fractions=*/false);
+      sums.add("", (((labels.logits > 0) == (labels.target > 0)) & labels.counted).sum(),
+               labels.counted.sum());
+      return;
+    }
     const torch::Tensor scores = output[options_.output].movedim(options_.class_dim, -1);
     torch::Tensor target = batch[options_.target];
     if (target.is_floating_point() && target.dim() == scores.dim()) {

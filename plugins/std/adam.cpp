@@ -32,10 +32,10 @@ struct AdamWOptions : AdamOptions {
 };
 
 template <bool kDecoupled>
-class Adam : public GroupedOptimizer {
+class Adam : public FusedOptimizer {
  public:
   Adam(const AdamOptions& options, const trainer::Context& context)
-      : GroupedOptimizer(options, context, {kMean, kSquare, kStep}), options_(options) {}
+      : FusedOptimizer(options, context, Kinds{kMean, kSquare, kStep}), options_(options) {}
 
  private:
   void update(Work& work) override {

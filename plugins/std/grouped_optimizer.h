@@ -11,6 +11,12 @@
 
 namespace standard {
 
+inline bool matches_any(const std::string& name, const std::vector<std::string>& patterns) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+  });
+}
+
 struct GroupOptions {
   std::vector<std::string> match;
   std::optional<double> lr;
@@ -42,18 +48,12 @@ struct RateOptions {
   }
 };
 
-/// What SGD and Adam share: parameter groups, and state that is saved by parameter name.
-class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
+/// What the optimizers share: parameter groups, and state that is saved by parameter name.
+class GroupedOptimizer : public trainer::Optimizer {
  public:
   double rate() const final { return rate_; }
 
   void step(double rate_factor) final { step_groups(rate_factor, std::nullopt, std::nullopt); }
-
-  void fused_step(double rate_factor, const at::Tensor& divisor, const at::Tensor& skip) final {
-    // With a divisor, the kernels also write each gradient back.
-    const bool is_one = divisor.is_cpu() && *divisor.const_data_ptr<float>() == 1;
-    step_groups(rate_factor, is_one ? std::nullopt : MaybeTensor(divisor), skip);
-  }
 
   void save_state(trainer::State& state) const final {
     for (const Group& group : groups_) {
@@ -68,7 +68,7 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
   void load_state(const trainer::State& state) final {
     for (Group& group : groups_) {
       for (Slot& slot : group.slots) {
-        for (const std::string& kind : kinds_) {
+        for (const std::string& kind : slot.kinds) {
           if (state.contains(slot.name + "." + kind)) {
             slot.state_of(kind).copy_(state.tensor(slot.name + "." + kind));
           }
@@ -93,10 +93,16 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
     MaybeTensor skip;
   };
 
-  /// `kinds` names the tensors kept for each parameter. They start at zero, and kStep is a scalar.
+  /// The names of the tensors kept for a parameter. They start at zero, and kStep is a scalar.
+  using Kinds = std::vector<std::string>;
+  using KindsOf = std::function<Kinds(const std::string& name, const at::Tensor& parameter)>;
+
+  GroupedOptimizer(const RateOptions& options, const trainer::Context& context, const Kinds& kinds)
+      : GroupedOptimizer(options, context, KindsOf([&](const auto&...) { return kinds; })) {}
+
   GroupedOptimizer(const RateOptions& options, const trainer::Context& context,
-                   std::vector<std::string> kinds)
-      : rate_(options.lr), kinds_(std::move(kinds)) {
+                   const KindsOf& kinds_of)
+      : rate_(options.lr) {
     for (const GroupOptions& group : options.groups) {
       groups_.push_back({.lr = group.lr.value_or(options.lr),
                          .weight_decay = group.weight_decay.value_or(options.weight_decay)});
@@ -105,12 +111,12 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
     const trainer::NamedTensors parameters = context.parameters();
     for (const auto& entry : parameters) {
       const auto group = std::ranges::find_if(options.groups, [&](const GroupOptions& candidate) {
-        return std::ranges::any_of(candidate.match, [&](const std::string& pattern) {
-          return ::fnmatch(pattern.c_str(), entry.first.c_str(), 0) == 0;
-        });
+        return matches_any(entry.first, candidate.match);
       });
       groups_.begin()[group - options.groups.begin()].slots.push_back(
-          {.name = entry.first, .parameter = entry.second});
+          {.name = entry.first,
+           .parameter = entry.second,
+           .kinds = kinds_of(entry.first, entry.second)});
     }
     for (std::size_t index = 0; index < options.groups.size(); ++index) {
       TORCH_CHECK(!groups_[index].slots.empty(), "groups[", index, "] gets no parameter with \"",
@@ -120,11 +126,14 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
   }
 
  private:
+  friend class FusedOptimizer;
+
   virtual void update(Work& work) = 0;
 
   struct Slot {
     std::string name;
     at::Tensor parameter;
+    Kinds kinds;
     std::map<std::string, at::Tensor> state = {};
 
     /// Made when first needed, with the parameter's strides, which the fused kernels assume.
@@ -152,7 +161,7 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
   void step_groups(double rate_factor, const MaybeTensor& divisor, const MaybeTensor& skip) {
     for (Group& group : groups_) {
       // A fused kernel on a GPU takes tensors of one type only.
-      std::map<at::ScalarType, Work> by_type;
+      std::map<std::pair<at::ScalarType, Kinds>, Work> by_type;
       for (Slot& slot : group.slots) {
         if (!slot.parameter.grad().defined()) {
           continue;
@@ -160,10 +169,10 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
         // The kernels walk through memory in order, and would write outside such a parameter.
         TORCH_CHECK(slot.parameter.is_non_overlapping_and_dense(), "the parameter ", slot.name,
                     " is a strided view of another tensor; register a clone of it");
-        Work& work = by_type[c10::toRealValueType(slot.parameter.scalar_type())];
+        Work& work = by_type[{c10::toRealValueType(slot.parameter.scalar_type()), slot.kinds}];
         work.parameters.push_back(as_reals(slot.parameter));
         work.gradients.push_back(as_reals(slot.parameter.grad()));
-        for (const std::string& kind : kinds_) {
+        for (const std::string& kind : slot.kinds) {
           work.state[kind].push_back(as_reals(slot.state_of(kind)));
         }
       }
@@ -178,8 +187,20 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
   }
 
   double rate_;
-  std::vector<std::string> kinds_;
   std::vector<Group> groups_;
+};
+
+/// One whose `update` uses the Work's `divisor` and `skip`.
+class FusedOptimizer : public GroupedOptimizer, public trainer::FusesStep {
+ public:
+  void fused_step(double rate_factor, const at::Tensor& divisor, const at::Tensor& skip) final {
+    // With a divisor, the kernels also write each gradient back.
+    const bool is_one = divisor.is_cpu() && *divisor.const_data_ptr<float>() == 1;
+    step_groups(rate_factor, is_one ? std::nullopt : MaybeTensor(divisor), skip);
+  }
+
+ protected:
+  using GroupedOptimizer::GroupedOptimizer;
 };
 
 }  // namespace standard

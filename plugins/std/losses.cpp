@@ -1,17 +1,14 @@
 #include <torch/torch.h>
 
-#include "compared.h"
 #include "components.h"
+#include "labels.h"
+#include "real_targets.h"
 
 namespace standard {
 namespace {
 
 using trainer::Batch;
 using trainer::LossValue;
-
-torch::Tensor in_full_precision(const torch::Tensor& tensor) {
-  return tensor.to(torch::promote_types(tensor.scalar_type(), torch::kFloat));
-}
 
 struct CrossEntropyOptions : ComparedClasses {
   double label_smoothing = 0;
@@ -101,14 +98,7 @@ class Distance : public trainer::Loss {
 
   LossValue compute(const Batch& output, const Batch& batch) final {
     const torch::Tensor estimate = in_full_precision(output[names_.output]);
-    const torch::Tensor& target = batch[names_.target];
-    // Broadcasting [N, 1] against [N] would give a loss that looks right and is not.
-    if (estimate.sizes() != target.sizes()) {
-      throw trainer::SetupError(c10::str("the output has the shape ", estimate.sizes(),
-                                         " and the target ", target.sizes(),
-                                         "; they must be the same"));
-    }
-    return {.mean = mean_distance(estimate, target.to(estimate.scalar_type())),
+    return {.mean = mean_distance(estimate, target_like(estimate, batch[names_.target])),
             .weight = torch::scalar_tensor(estimate.numel(), estimate.options())};
   }
 

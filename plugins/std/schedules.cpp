@@ -173,6 +173,88 @@ class Warmup : public trainer::Scheduler {
   const trainer::Scheduler* then_;
 };
 
+struct OneCycleOptions {
+  double pct_start = 0.3;
+  double div_factor = 25;
+  double final_div_factor = 1e4;
+
+  static void describe(trainer::Args<OneCycleOptions>& args) {
+    using O = OneCycleOptions;
+    args.field("pct_start", &O::pct_start,
+               "The share of the run in which the learning rate rises to the optimizer's.")
+        .min(0)
+        .max(1);
+    args.field("div_factor", &O::div_factor,
+               "The first learning rate is the optimizer's divided by this.")
+        .above(0);
+    args.field("final_div_factor", &O::final_div_factor,
+               "The last learning rate is the first one divided by this.")
+        .above(0);
+  }
+};
+
+class OneCycle : public trainer::Scheduler {
+ public:
+  explicit OneCycle(const OneCycleOptions& options) : options_(options) {}
+
+  double factor(const Progress& progress) const override {
+    const auto total = static_cast<double>(progress.total_steps());
+    const double now = progress.fraction() * total;
+    const double peak = (options_.pct_start * total) - 1;
+    const double first = 1 / options_.div_factor;
+    if (now <= peak || peak >= total - 1) {
+      return peak <= 0 ? 1 : cosine(1 - std::min(now / peak, 1.0), first);
+    }
+    return cosine(std::min((now - peak) / (total - 1 - peak), 1.0),
+                  first / options_.final_div_factor);
+  }
+
+ private:
+  OneCycleOptions options_;
+};
+
+struct StableDecayOptions {
+  int64_t warmup_steps = 0;
+  std::optional<int64_t> decay_steps;
+  std::string decay = "cosine";
+  double min_factor = 0;
+
+  static void describe(trainer::Args<StableDecayOptions>& args) {
+    using O = StableDecayOptions;
+    args.field("warmup_steps", &O::warmup_steps,
+               "The number of steps in which the learning rate rises to the optimizer's.")
+        .min(0);
+    args.field("decay_steps", &O::decay_steps,
+               "The number of steps at the run's end in which the learning rate falls. By default "
+               "it is a tenth of the run.")
+        .min(1);
+    args.field("decay", &O::decay, "The shape of the fall.")
+        .choices({"cosine", "linear", "1-sqrt"});
+    args.field("min_factor", &O::min_factor,
+               "The first and the last learning rate, as a share of the optimizer's.")
+        .min(0)
+        .max(1);
+  }
+};
+
+class WarmupStableDecay : public trainer::Scheduler {
+ public:
+  explicit WarmupStableDecay(StableDecayOptions options) : options_(std::move(options)) {}
+
+  double factor(const Progress& progress) const override {
+    const int64_t length = options_.decay_steps.value_or((progress.total_steps() + 9) / 10);
+    const double part =
+        part_of(std::max<int64_t>(progress.step() - (progress.total_steps() - length), 0), length);
+    const double root = options_.decay == "linear" ? part : std::sqrt(part);
+    const double fall = options_.decay == "cosine" ? cosine(part, 0) : 1 - root;
+    return std::lerp(options_.min_factor, 1.0,
+                     std::min(part_of(progress.step(), options_.warmup_steps), fall));
+  }
+
+ private:
+  StableDecayOptions options_;
+};
+
 }  // namespace
 
 void add_schedules(trainer::Registry& registry) {
@@ -182,6 +264,10 @@ void add_schedules(trainer::Registry& registry) {
                                                   "Cosine cycles, each from the full rate.");
   registry.add<Warmup, WarmupOptions>("Warmup",
                                       "Raises the rate linearly, then follows another schedule.");
+  registry.add<OneCycle, OneCycleOptions>("OneCycle",
+                                          "Raises the rate along a cosine, and then lowers it.");
+  registry.add<WarmupStableDecay, StableDecayOptions>(
+      "WarmupStableDecay", "Raises the rate, holds it, and lowers it at the run's end.");
 }
 
 }  // namespace standard

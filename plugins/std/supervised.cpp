@@ -1,31 +1,12 @@
-#include <c10/util/error.h>
 #include <torch/torch.h>
 
-#include <fstream>
-#include <iomanip>
-#include <nlohmann/json.hpp>
-
 #include "components.h"
+#include "predictor.h"
 
 namespace standard {
 namespace {
 
 using trainer::Batch;
-
-/// Nested JSON lists. JSON has no NaN or infinity, so those are null.
-void write_json(std::ostream& out, c10::IntArrayRef shape, const double*& value) {
-  if (shape.empty()) {
-    const double number = *value++;
-    std::isfinite(number) ? out << number : out << "null";
-    return;
-  }
-  out << '[';
-  for (int64_t index = 0; index < shape.front(); ++index) {
-    out << (index == 0 ? "" : ",");
-    write_json(out, shape.slice(1), value);
-  }
-  out << ']';
-}
 
 class Supervised : public trainer::Trainer, public trainer::Predicts, public trainer::Stateless {
  public:
@@ -33,7 +14,8 @@ class Supervised : public trainer::Trainer, public trainer::Predicts, public tra
       : context_(context),
         model_(context.model()),
         loss_(context.loss()),
-        optimizer_(context.optimizer()) {}
+        optimizer_(context.optimizer()),
+        predictor_(context) {}
 
   void train_step(trainer::TrainStep& step) override {
     step.optimize(optimizer_, [&](const Batch& batch) { return loss_(forward(batch), batch); });
@@ -45,80 +27,9 @@ class Supervised : public trainer::Trainer, public trainer::Predicts, public tra
     step.score(output);
   }
 
-  /// A line of JSON for each sample, with the model's "output". A classifier also fills the
-  /// table.
-  void predict(trainer::Prediction& prediction) override {
-    std::ofstream out;
-    int64_t index = 0;
-    prediction.for_each_batch([&](const Batch& batch) {
-      if (!out.is_open()) {
-        out.open(prediction.output(".jsonl"));
-        out << std::setprecision(std::numeric_limits<float>::max_digits10);
-      }
-      const Batch results = model_(batch);
-      const torch::Tensor output = results["output"].to(torch::kCPU, torch::kDouble).contiguous();
-      if (!is_classifier_) {
-        is_classifier_ = classifies(results);
-      }
-      if (*is_classifier_) {
-        add_rows(prediction, output, index);
-      }
-      for (const torch::Tensor& row : output.unbind()) {
-        out << "{\"index\":" << index++;
-        if (row.dim() == 1 && row.numel() > 1) {
-          const auto guess = row.argmax().item<int64_t>();
-          out << ",\"argmax\":" << guess;
-          if (const auto& names = context_.class_names(); guess < std::ssize(names)) {
-            out << ",\"class\":" << nlohmann::json(names.begin()[guess]);
-          }
-        }
-        const auto* value = row.const_data_ptr<double>();
-        write_json(out << ",\"output\":", row.sizes(), value);
-        out << "}\n";
-      }
-      TORCH_CHECK(out.flush(), "cannot write the results: ", c10::utils::str_error(errno));
-    });
-  }
+  void predict(trainer::Prediction& prediction) override { predictor_.predict(prediction, model_); }
 
  private:
-  /// Without class names, only the loss can tell scores of classes from other numbers: it takes one
-  /// integer for each row of them.
-  bool classifies(const Batch& results) const {
-    const torch::Tensor output = results["output"];
-    if (output.dim() != 2 || output.size(1) < 2) {
-      return false;
-    }
-    if (!context_.class_names().empty()) {
-      return true;
-    }
-    try {
-      loss_({{"output", output}}, {{"target", output.new_zeros({output.size(0)}, torch::kLong)}});
-      return true;
-    } catch (const std::exception&) {
-      return false;
-    }
-  }
-
-  void add_rows(trainer::Prediction& prediction, const torch::Tensor& scores, int64_t index) const {
-    const auto name_of = [&names = context_.class_names()](int64_t number) {
-      return number < std::ssize(names) ? names.begin()[number] : std::to_string(number);
-    };
-    // A model that ends in a softmax has given probabilities already.
-    const bool are_probabilities =
-        scores.ge(0).all().item<bool>() && scores.sum(1).sub(1).abs().lt(1e-5).all().item<bool>();
-    for (const torch::Tensor& sample : (are_probabilities ? scores : scores.softmax(1)).unbind()) {
-      const auto guess = sample.argmax().item<int64_t>();
-      const auto* shares = sample.const_data_ptr<double>();
-      trainer::Prediction::Row row = {{"index", index++},
-                                      {"class", std::isnan(shares[guess]) ? "" : name_of(guess)},
-                                      {"probability", shares[guess]}};
-      for (int64_t number = 0; number < sample.numel(); ++number) {
-        row.emplace_back("p(" + name_of(number) + ")", shares[number]);
-      }
-      prediction.add_row(row);
-    }
-  }
-
   Batch forward(const Batch& batch) {
     Batch output = model_(batch);
     if (!std::exchange(has_checked_classes_, true) && output.contains("output") &&
@@ -177,10 +88,10 @@ class Supervised : public trainer::Trainer, public trainer::Predicts, public tra
 
   trainer::Context context_;
   bool has_checked_classes_ = false;
-  std::optional<bool> is_classifier_;
   trainer::ModelRef model_;
   trainer::LossRef loss_;
   trainer::OptimizerRef optimizer_;
+  Predictor predictor_;
 };
 
 }  // namespace

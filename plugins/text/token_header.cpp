@@ -1,70 +1,45 @@
 #include "token_header.h"
 
 #include <array>
-#include <charconv>
 #include <map>
 #include <stdexcept>
 #include <string>
 
+#include "../common/npy_header.h"
+
 namespace text {
 namespace {
 
-constexpr std::string_view kNumpyMagic = "\x93NUMPY";
-
-/// A little-endian number of up to four bytes, or 0 past the end.
-uint32_t number_in(std::string_view bytes, std::size_t at, std::size_t size = 4) {
+/// A little-endian number of four bytes, or 0 past the end.
+uint32_t number_in(std::string_view bytes, std::size_t at) {
   uint32_t number = 0;
-  if (at + size <= bytes.size()) {
-    bytes.copy(reinterpret_cast<char*>(&number), size, at);
+  if (at + sizeof number <= bytes.size()) {
+    bytes.copy(reinterpret_cast<char*>(&number), sizeof number, at);
   }
   return number;
 }
 
-/// What stands between `open` and `close` after a key of NumPy's header, which is a Python dict.
-std::string_view npy_value(std::string_view dict, std::string_view key, char open, char close) {
-  const std::size_t first = dict.find(open, dict.find(':', dict.find(key)));
-  const std::size_t end = first == std::string_view::npos ? first : dict.find(close, first + 1);
-  if (end == std::string_view::npos) {
-    throw std::runtime_error("has a NumPy header that is cut short or damaged");
-  }
-  return dict.substr(first + 1, end - first - 1);
-}
-
 TokenHeader read_npy_header(std::string_view start) {
-  const std::size_t length_bytes = number_in(start, kNumpyMagic.size(), 1) == 1 ? 2 : 4;
-  const std::size_t length = number_in(start, 8, length_bytes);
-  const std::string_view dict = start.substr(std::min(8 + length_bytes, start.size()), length);
+  const common::NpyHeader header(start);
   const std::map<std::string_view, c10::ScalarType> types = {
       {"|u1", c10::kByte}, {"<u2", c10::kUInt16}, {"<i2", c10::kShort}, {"<u4", c10::kUInt32},
       {"<i4", c10::kInt},  {"<u8", c10::kUInt64}, {"<i8", c10::kLong}};
-  const std::string_view type = npy_value(dict, "descr", '\'', '\'');
-  if (!types.contains(type)) {
-    throw std::runtime_error("is a NumPy array of the type " + std::string(type.substr(0, 20)) +
+  if (!types.contains(header.type)) {
+    throw std::runtime_error("is a NumPy array of the type " + header.type +
                              ", and tokens must be little-endian integers");
   }
-  TokenHeader header{.bytes = 8 + length_bytes + length, .type = types.at(type), .count = 1};
-  int long_sides = 0;
-  for (std::string_view shape = npy_value(dict, "shape", '(', ')'); !shape.empty();) {
-    int64_t side = -1;
-    const auto parsed = std::from_chars(shape.data(), shape.data() + shape.size(), side);
-    if (side < 0 || __builtin_mul_overflow(header.count, side, &header.count)) {
-      throw std::runtime_error("has a NumPy header with an impossible shape");
-    }
-    long_sides += side > 1 ? 1 : 0;
-    shape.remove_prefix(static_cast<std::size_t>(parsed.ptr - shape.data()));
-    shape.remove_prefix(std::min(shape.find_first_not_of("L, "), shape.size()));
-  }
-  if (long_sides > 1 && npy_value(dict, "fortran_order", ':', ',').ends_with("True")) {
+  if (header.fortran_order &&
+      std::ranges::count_if(header.shape, [](int64_t side) { return side > 1; }) > 1) {
     throw std::runtime_error(
         "is a NumPy array in Fortran's order; save numpy.ascontiguousarray of it");
   }
-  return header;
+  return {.bytes = header.bytes, .type = types.at(header.type), .count = header.count};
 }
 
 }  // namespace
 
 std::optional<TokenHeader> read_token_header(std::string_view start) {
-  if (start.starts_with(kNumpyMagic)) {
+  if (start.starts_with(common::kNumpyMagic)) {
     return read_npy_header(start);
   }
   // llm.c's headers are 256 integers: a magic number, a version, and the number of tokens.

@@ -44,7 +44,8 @@ torch::Tensor read_records(const fs::path& file) {
 
 class Cifar10 : public trainer::Dataset,
                 public trainer::HasClasses,
-                public trainer::HasFingerprint {
+                public trainer::HasFingerprint,
+                public trainer::ServesColumns {
  public:
   explicit Cifar10(CifarOptions options) : options_(std::move(options)) {
     options_.check();
@@ -56,6 +57,9 @@ class Cifar10 : public trainer::Dataset,
   int64_t size() const override { return records_.size(0); }
   int64_t num_classes() const override { return records_.select(1, 0).max().item<int64_t>() + 1; }
   std::vector<std::string> class_names() const override { return {}; }
+  at::Tensor column(std::string_view name) const override {
+    return name == "target" ? records_.select(1, 0) : at::Tensor();
+  }
   std::string fingerprint() const override {
     return common::Fingerprint().add(records_.const_data_ptr(), records_.nbytes()).text();
   }

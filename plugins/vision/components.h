@@ -12,10 +12,13 @@ void add_gan_trainer(trainer::Registry& registry);
 void add_hourglass(trainer::Registry& registry);
 void add_idx_dataset(trainer::Registry& registry);
 void add_image_folder(trainer::Registry& registry);
+void add_image_transforms(trainer::Registry& registry);
 void add_joints(trainer::Registry& registry);
 void add_keypoints(trainer::Registry& registry);
 void add_mlp(trainer::Registry& registry);
 void add_resnet(trainer::Registry& registry);
 void add_sample_predictions(trainer::Registry& registry);
+void add_segmentation(trainer::Registry& registry);
+void add_unet(trainer::Registry& registry);
 
 }  // namespace vision

@@ -32,20 +32,13 @@ Image upright(const StoredImage& stored) {
           .orientation = stored.orientation};
 }
 
-StoredImage decode(const fs::path& file) {
+StoredImage decode(std::string_view bytes, bool keeps_indices) {
   using namespace std::string_view_literals;
-  const std::ifstream stream(file, std::ios::binary);
-  if (!stream) {
-    throw BadImage(c10::utils::str_error(errno));
-  }
-  std::ostringstream all;
-  all << stream.rdbuf();
-  const std::string_view bytes = all.view();
   if (bytes.starts_with("\xFF\xD8")) {
     return decode_jpeg(bytes);
   }
   if (bytes.starts_with("\x89PNG")) {
-    return decode_png(bytes);
+    return decode_png(bytes, keeps_indices);
   }
   if (bytes.starts_with("BM")) {
     return decode_bmp(bytes);
@@ -55,11 +48,11 @@ StoredImage decode(const fs::path& file) {
   }
   if (std::ranges::count(std::array{"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv},
                          bytes.substr(0, 4)) > 0) {
-    return decode_tiff(file);
+    return decode_tiff(bytes);
   }
   throw BadImage(bytes.empty()
                      ? "it is empty"
-                     : "it is not JPEG, PNG, BMP, WebP or TIFF" + common::real_type_of(file));
+                     : "it is not JPEG, PNG, BMP, WebP or TIFF" + common::real_type_in(bytes));
 }
 
 }  // namespace
@@ -77,9 +70,19 @@ Image Image::as_stored() const {
   return {.pixels = orientation >= 5 ? planes.transpose(1, 2) : planes, .white = white};
 }
 
-Image read_image(const fs::path& file) {
+Image decode_image(std::string_view bytes) {
+  return upright(decode(bytes, /*keeps_indices=*/false));
+}
+
+Image read_image(const fs::path& file, bool keeps_indices) {
   try {
-    return upright(decode(file));
+    const std::ifstream stream(file, std::ios::binary);
+    if (!stream) {
+      throw BadImage(c10::utils::str_error(errno));
+    }
+    std::ostringstream all;
+    all << stream.rdbuf();
+    return upright(decode(all.view(), keeps_indices));
   } catch (const BadImage& problem) {
     throw BadImage(file.string() + " cannot be read: " + problem.what());
   }

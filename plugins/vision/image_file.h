@@ -30,7 +30,9 @@ struct Image {
 };
 
 /// JPEG, PNG, BMP, WebP or TIFF, by its content. Throws BadImage.
-Image read_image(const fs::path& file);
+Image decode_image(std::string_view bytes);
+/// The same for a file. With `keeps_indices`, a PNG with a palette gives its numbers, not colours.
+Image read_image(const fs::path& file, bool keeps_indices = false);
 
 bool has_image_extension(std::string_view file);
 

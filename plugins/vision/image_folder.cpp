@@ -4,6 +4,7 @@
 #include "../common/fingerprint.h"
 #include "class_folders.h"
 #include "components.h"
+#include "one_image.h"
 
 namespace vision {
 namespace {
@@ -14,20 +15,11 @@ using trainer::Random;
 /// A target that counts for nothing, as in std.cross_entropy and std.Accuracy.
 constexpr int64_t kIgnored = -100;
 
-class OneImage : public trainer::Dataset {
- public:
-  explicit OneImage(torch::Tensor input) : input_(std::move(input)) {}
-  int64_t size() const override { return 1; }
-  Batch get(int64_t /*index*/, Random& /*random*/) const override { return {{"input", input_}}; }
-
- private:
-  torch::Tensor input_;
-};
-
 /// Gives "input", and "target" if there are classes.
 class ImageFolder : public trainer::Dataset,
                     public trainer::HasClasses,
-                    public trainer::HasFingerprint {
+                    public trainer::HasFingerprint,
+                    public trainer::ServesColumns {
  public:
   ImageFolder(ImageFolderOptions options, const trainer::Context& context)
       : options_(std::move(options)), bad_images_(options_.on_bad_image, context) {
@@ -49,6 +41,15 @@ class ImageFolder : public trainer::Dataset,
     return options_.classes.empty() || files_.empty() ? 0 : files_.back().second + 1;
   }
   std::vector<std::string> class_names() const override { return options_.classes; }
+
+  at::Tensor column(std::string_view name) const override {
+    if (name != "target" || options_.classes.empty()) {
+      return {};
+    }
+    std::vector<int64_t> labels(files_.size());
+    std::ranges::transform(files_, labels.begin(), [](const auto& file) { return file.second; });
+    return torch::tensor(labels);
+  }
 
   std::string fingerprint() const override {
     common::Fingerprint result;

@@ -6,9 +6,12 @@ TRAINER_PLUGIN("vision", "1.0.0", registry) {
   vision::add_resnet(registry);
   vision::add_dcgan(registry);
   vision::add_hourglass(registry);
+  vision::add_unet(registry);
   vision::add_idx_dataset(registry);
   vision::add_cifar(registry);
   vision::add_image_folder(registry);
+  vision::add_segmentation(registry);
+  vision::add_image_transforms(registry);
   vision::add_keypoints(registry);
   vision::add_drawn_hands(registry);
   vision::add_gan_trainer(registry);

@@ -8,14 +8,6 @@ namespace {
 using torch::Tensor;
 using trainer::Random;
 
-/// Bilinear with antialiasing, as in Pillow and torchvision.
-Tensor resized(const Tensor& pixels, int64_t height, int64_t width) {
-  return pixels.size(1) == height && pixels.size(2) == width
-             ? pixels
-             : at::_upsample_bilinear2d_aa(pixels.unsqueeze(0), {height, width},
-                                           /*align_corners=*/false)[0];
-}
-
 /// Halves round to even, as torchvision's do.
 Tensor centre(const Tensor& pixels, int64_t height, int64_t width) {
   const auto start = [](int64_t spare) { return std::lrint(static_cast<double>(spare) / 2); };
@@ -34,7 +26,19 @@ Tensor resized_centre(const Tensor& pixels, int64_t shorter_side, int64_t size) 
                 size, size);
 }
 
-/// A random share of the area, with sides from 3:4 to 4:3.
+Tensor by_channel(const std::vector<double>& values) {
+  return torch::tensor(values, torch::kFloat).view({-1, 1, 1});
+}
+
+}  // namespace
+
+Tensor resized(const Tensor& pixels, int64_t height, int64_t width) {
+  return pixels.size(1) == height && pixels.size(2) == width
+             ? pixels
+             : at::_upsample_bilinear2d_aa(pixels.unsqueeze(0), {height, width},
+                                           /*align_corners=*/false)[0];
+}
+
 Tensor random_crop(const Tensor& pixels, double min_area, Random& random) {
   constexpr int kTries = 10;
   for (int tries = 0; tries < kTries; ++tries) {
@@ -62,12 +66,6 @@ Tensor jittered(Tensor image, double strength, Random& random) {
   away_from(with_channels(image, 1));
   return image;
 }
-
-Tensor by_channel(const std::vector<double>& values) {
-  return torch::tensor(values, torch::kFloat).view({-1, 1, 1});
-}
-
-}  // namespace
 
 void Normalization::check() const {
   TORCH_CHECK(channels != 2, "channels must be 1 or 3");

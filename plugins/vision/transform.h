@@ -10,6 +10,13 @@
 
 namespace vision {
 
+/// Of [C, H, W]. It is bilinear with antialiasing, as in Pillow and torchvision.
+at::Tensor resized(const at::Tensor& pixels, int64_t height, int64_t width);
+/// A random share of the area, with sides from 3:4 to 4:3.
+at::Tensor random_crop(const at::Tensor& pixels, double min_area, trainer::Random& random);
+/// Varies the brightness, contrast and saturation of an image from 0 to 1.
+at::Tensor jittered(at::Tensor image, double strength, trainer::Random& random);
+
 /// The last step for any image: its channels, and their means and deviations.
 struct Normalization {
   int64_t channels = 3;

@@ -2,6 +2,7 @@
 
 #include <trainer/registry.h>
 
+#include <functional>
 #include <list>
 #include <optional>
 #include <string>
@@ -22,6 +23,7 @@ struct Field {
   std::string help;
   Type type = Type::kTable;
   Kind kind = Kind::kModel;  // of a nested component
+  std::string default_path;  // likewise
   bool required = false;
   bool optional = false;
   bool section = false;
@@ -43,7 +45,7 @@ struct Definition {
   Field args;
   Factory create = nullptr;
   Preparer prepare = nullptr;
-  Opener open = nullptr;
+  std::function<std::remove_pointer_t<ContextOpener>> open = {};
 };
 
 struct Definitions {

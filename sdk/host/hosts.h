@@ -20,6 +20,11 @@ class SumsHost {
  public:
   virtual ~SumsHost() = default;
   virtual void add(std::string_view name, const at::Tensor& total, const at::Tensor& count) = 0;
+  /// With `gathers`, the rows are kept, and not added up.
+  virtual void add_tensor(std::string_view /*name*/, const at::Tensor& /*tensor*/,
+                          bool /*gathers*/) {
+    throw std::logic_error("only a metric can sum or gather tensors");
+  }
 };
 
 class EventsHost {
@@ -39,6 +44,7 @@ class LossHost {
  public:
   virtual ~LossHost() = default;
   virtual LossValue compute(const Batch& output, const Batch& batch) = 0;
+  virtual Loss& loss_component() = 0;
 };
 
 class OptimizerHost {
@@ -94,9 +100,12 @@ class ContextHost {
   virtual const Dataset* train_dataset() const = 0;
   virtual const Dataset* validation_dataset() const = 0;
   virtual const std::vector<std::string>& class_names() const = 0;
+  virtual std::optional<std::int64_t> data_size(
+      std::string_view name, const std::function<std::int64_t(const Dataset&)>& measure) = 0;
   virtual NamedTensors parameters() = 0;
   virtual NamedTensors weights() = 0;
   virtual Component& create(const Value& config) = 0;
+  virtual std::shared_ptr<Dataset> open(const Value& config, const std::filesystem::path& file) = 0;
   virtual Progress progress() const = 0;
   virtual bool has_validation() const = 0;
   virtual const Scores& scores() const = 0;

@@ -134,6 +134,13 @@ Rules& Rules::choices(std::initializer_list<std::string_view> allowed) {
   return *this;
 }
 
+Rules& Rules::default_path(std::string_view path) {
+  if (field_ != nullptr) {
+    field_->default_path = path;
+  }
+  return *this;
+}
+
 Rules& Rules::existing() {
   change_element(field_, [](detail::Field& element) { element.existing = true; });
   return *this;

@@ -5,6 +5,16 @@
 #include "sdk/host/hosts.h"
 
 namespace trainer {
+namespace {
+
+const detail::Value& declared(const detail::Value* config) {
+  if (config == nullptr) {
+    throw std::logic_error("a Nested argument is missing from its options' describe()");
+  }
+  return *config;
+}
+
+}  // namespace
 
 void Sums::add(std::string_view name, const at::Tensor& total, const at::Tensor& count) {
   host_->add(name, total, count);
@@ -14,6 +24,12 @@ void Sums::add(std::string_view name, const at::Tensor& total, double count) {
 }
 void Sums::add(std::string_view name, double total, double count) {
   add(name, at::scalar_tensor(total, at::kDouble), count);
+}
+void Sums::add_tensor(std::string_view name, const at::Tensor& total) {
+  host_->add_tensor(name, total, /*gathers=*/false);
+}
+void Sums::gather(std::string_view name, const at::Tensor& rows) {
+  host_->add_tensor(name, rows, /*gathers=*/true);
 }
 
 void Events::on(Event event, std::function<void()> handler) {
@@ -26,6 +42,7 @@ Model& ModelRef::operator*() const { return host_->model(); }
 LossValue LossRef::operator()(const Batch& output, const Batch& batch) const {
   return host_->compute(output, batch);
 }
+Loss& LossRef::operator*() const { return host_->loss_component(); }
 
 void TrainStep::optimize(const OptimizerRef& optimizer,
                          const std::function<LossValue(const Batch&)>& closure) {
@@ -66,13 +83,18 @@ OptimizerRef Context::optimizer(std::string_view name) const {
 const Dataset* Context::train_dataset() const { return host_->train_dataset(); }
 const Dataset* Context::validation_dataset() const { return host_->validation_dataset(); }
 const std::vector<std::string>& Context::class_names() const { return host_->class_names(); }
+std::optional<std::int64_t> Context::data_size(
+    std::string_view name, const std::function<std::int64_t(const Dataset&)>& measure) const {
+  return host_->data_size(name, measure);
+}
 NamedTensors Context::parameters() const { return host_->parameters(); }
 NamedTensors Context::weights() const { return host_->weights(); }
 Component& Context::create_component(const detail::Value* config) const {
-  if (config == nullptr) {
-    throw std::logic_error("a Nested argument is missing from its options' describe()");
-  }
-  return host_->create(*config);
+  return host_->create(declared(config));
+}
+std::shared_ptr<Dataset> Context::open(const Nested<Dataset>& nested,
+                                       const std::filesystem::path& file) const {
+  return host_->open(declared(nested.config_), file);
 }
 
 Progress Context::progress() const { return host_->progress(); }

@@ -2,6 +2,8 @@
 // library. That is what lets the core dynamic_cast objects that a plugin made.
 
 #include <trainer/plugin.h>
+#include <trainer/sampler.h>
+#include <trainer/transform.h>
 
 namespace trainer {
 
@@ -13,6 +15,8 @@ Optimizer::~Optimizer() = default;
 Scheduler::~Scheduler() = default;
 Metric::~Metric() = default;
 Callback::~Callback() = default;
+Sampler::~Sampler() = default;
+Transform::~Transform() = default;
 
 ServesBatches::~ServesBatches() = default;
 Collates::~Collates() = default;
@@ -28,9 +32,20 @@ SkipsFiles::~SkipsFiles() = default;
 Stateless::~Stateless() = default;
 PredictsWithState::~PredictsWithState() = default;
 SwapsWeights::~SwapsWeights() = default;
+ServesColumns::~ServesColumns() = default;
+ShufflesItself::~ShufflesItself() = default;
+WrapsDatasets::~WrapsDatasets() = default;
+Preprocesses::~Preprocesses() = default;
+AppliesSigmoid::~AppliesSigmoid() = default;
+SummarizesTensors::~SummarizesTensors() = default;
 
 SetupError::~SetupError() = default;
 
 Scores Metric::summarize(Scores means) const { return means; }
+
+Batch Transform::apply_without_augmentation(Batch sample) const {
+  Random fixed{0};
+  return apply(std::move(sample), fixed);
+}
 
 }  // namespace trainer

@@ -25,6 +25,11 @@ detail::Field& Registry::define(std::string_view name, std::string_view summary,
 void Registry::set_preparer(detail::Preparer preparer) {
   definitions_->all.back().prepare = preparer;
 }
-void Registry::set_opener(detail::Opener opener) { definitions_->all.back().open = opener; }
+void Registry::set_opener(detail::ContextOpener opener) { definitions_->all.back().open = opener; }
+void Registry::set_opener(detail::Opener opener) {
+  definitions_->all.back().open = [opener](const auto& args, const auto& file, const Context&) {
+    return opener(args, file);
+  };
+}
 
 }  // namespace trainer

@@ -119,8 +119,9 @@ TEST(ClassChanges, TellARenamedClassFromAMovedOne) {
   const core::ClassNames latin = {"caf\xE9", "\"quoted\""};
   std::string bytes;
   core::write_safetensors(
-      {}, [&](std::string_view piece) { bytes += piece; }, core::to_metadata(latin));
-  const core::ClassNames saved = core::class_names_in(core::safetensors_format(), bytes);
+      {}, [&](std::string_view piece) { bytes += piece; },
+      core::to_metadata({.class_names = latin}));
+  const core::ClassNames saved = core::data_info_in(core::safetensors_format(), bytes).class_names;
   EXPECT_EQ(saved.size(), 2);
   EXPECT_EQ(core::ClassChanges(saved, latin).text, "");
 }

@@ -31,7 +31,7 @@ TEST(BatchStream, ReadsFromAnyPositionAndStopsAtTheEndOfAnEpoch) {
   const FiveNumbers dataset;
   const core::DataSource source{.dataset = &dataset,
                                 .label = {},
-                                .sampler = {.dataset_size = 5, .global_batch = 2},
+                                .sampler = {.epoch_size = 5, .global_batch = 2},
                                 .workers = 2};
   BatchStream stream(source);
   const auto first = stream.read({}, 2);
@@ -48,7 +48,7 @@ TEST(BatchStream, PaddingCountsForNothing) {
   for (const auto& [rank, row_weight] : {std::pair{0, 0.5}, {1, 0.0}}) {
     const core::DataSource source{.dataset = &dataset,
                                   .label = {},
-                                  .sampler = {.dataset_size = 5, .global_batch = 4},
+                                  .sampler = {.epoch_size = 5, .global_batch = 4},
                                   .rank = rank,
                                   .world_size = 2,
                                   .pad_to_two_rows = true};

@@ -37,7 +37,7 @@ class Uneven : public Dataset {
 DataSource source_of(const Uneven& dataset, std::int64_t workers, bool shuffle = true) {
   return {.dataset = &dataset,
           .label = {.text = "[data]"},
-          .sampler = {.dataset_size = dataset.size(), .global_batch = 4, .shuffle = shuffle},
+          .sampler = {.epoch_size = dataset.size(), .global_batch = 4, .shuffle = shuffle},
           .workers = workers};
 }
 

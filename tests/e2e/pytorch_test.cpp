@@ -46,6 +46,14 @@ TEST_F(AgainstPyTorch, LossesOnThreeRanksWithAccumulation) {
                                             "trainer.train.accumulation_steps=2"}));
 }
 
+TEST_F(AgainstPyTorch, RmsPropAndMuon) { compare("more_optimizers"); }
+TEST_F(AgainstPyTorch, OneCycleAndWarmupStableDecay) { compare("more_schedulers"); }
+
+TEST_F(AgainstPyTorch, LabelLossesOnThreeRanksWithAccumulation) {
+  compare("label_losses", Words{"-W", "3"} + set({"train_dataset.dataloader.global_batch_size=4",
+                                                  "trainer.train.accumulation_steps=2"}));
+}
+
 TEST_F(AgainstPyTorch, AGanOnTwoRanksWithOneOptimizerClipped) {
   compare("gan", gan() + Words{"-W", "2"});
 }

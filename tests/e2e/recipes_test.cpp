@@ -15,7 +15,7 @@ class Recipes : public EndToEnd {
         Words{"-C", recipe(name), "-W", "2"} +
         set(keys + Words{c10::str("trainer.train.max_steps=", steps),
                          c10::str("trainer.validation.validation_steps=", steps / 2)});
-    const Words cache = {"XDG_CACHE_HOME=cache"};
+    const Words cache = {"XDG_CACHE_HOME=cache", "MASKS=."};
     const Outcome whole = trainer(flags + Words{"-o", "whole"}, cache);
     EXPECT_EQ(whole.status, 0) << whole;
     EXPECT_EQ(trainer(flags + Words{"-o", "broken"} +
@@ -50,6 +50,36 @@ TEST_F(Recipes, ASeedGivesTheSameFirstWeightsWithEitherCompiler) {
                                    "train_dataset.args.shape=[1, 28, 28]"}),
               2.338989, 1e-5);
   EXPECT_NEAR(first_loss("hourglass_demo", {}), 0.303495, 1e-5);
+}
+
+TEST_F(Recipes, OnScikitLearnsData) {
+  if (!fs::exists(data("sklearn-demo"))) {
+    GTEST_SKIP() << "it needs: tools/get-data sklearn-demo";
+  }
+  for (const auto& [name, score, least] : {std::tuple{"breast_cancer", "auroc", 0.98},
+                                           {"diabetes", "r2", 0.4},
+                                           {"digits", "accuracy", 0.93},
+                                           {"digits_shards", "accuracy", 0.85}}) {
+    EXPECT_GT(run_and_resume(name, 100, {}).back()[score], least) << name;
+    fs::remove_all("whole");
+    fs::remove_all("broken");
+  }
+}
+
+TEST_F(Recipes, Unet) {
+  at::manual_seed(0);
+  for (const std::string part : {"train", "val"}) {
+    for (int number = 0; number < 8; ++number) {
+      const at::Tensor mask =
+          at::rand({1, 4, 4}).round().repeat_interleave(4, 1).repeat_interleave(4, 2);
+      write(c10::str(part, "/images/", number, ".png"), png_of((mask + at::rand({3, 16, 16})) / 2));
+      write(c10::str(part, "/masks/", number, ".png"), png_of(mask));
+    }
+  }
+  const Words keys = {"train_dataset.args.size=16", "validation_dataset.args.size=16",
+                      "model.args={ width = 8, depth = 1 }", "scheduler=false",
+                      "optimizer.args.lr=0.02"};
+  EXPECT_GT(run_and_resume("unet", 30, keys).back()["iou"], 0.9);
 }
 
 TEST_F(Recipes, HourglassDemo) {

@@ -113,6 +113,15 @@ TEST_F(Bench, EveryKindOfBaselineTakesTheSameStepsOnTwoRanks) {
   EXPECT_THAT(read("chart.svg"), has("mlp-2-ranks", "lightning", "</svg>"));
 }
 
+TEST_F(Bench, EveryKindOfDataIsTimedAgainstPython) {
+  const Outcome outcome = bench({"--data", "--json"});
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  const Json figures = Json::parse(outcome.out);
+  EXPECT_EQ(figures.size(), 5);
+  // Of an array of 410 MB, only a few batches are ever in memory.
+  EXPECT_LT(figures.at("an npy file of 400,000 rows").at("MB of resident memory at most"), 500);
+}
+
 TEST_F(Bench, RefusesContendersThatTrainDifferently) {
   const Outcome outcome = bench(
       {"--workloads", "mlp", "--contenders", "trainer", "eager", "--set", "optimizer.lr=0.002"});

@@ -41,6 +41,7 @@ def points(target, size=SIZE):
     tokens = (torch.arange(10) % 3).expand(size, 10).masked_fill(ignored, -100)
     return inputs, {
         "class": real.argmax(1),
+        "binary": (real[:, 0] > 0).long(),
         "real": real,
         "soft": real.softmax(1),
         "tokens": tokens,
@@ -61,8 +62,8 @@ def sgd(model):
 
 
 def case(keys, optimizer=sgd, loss=functional.cross_entropy, target="class", **more):
-    """`more` can have clip, ema, and one of by_step, by_epoch or by_score: a schedule's maker."""
-    outputs = (3, 10) if target == "tokens" else (3,)
+    """`more` can have outputs, clip, ema, and one of by_step, by_epoch or by_score."""
+    outputs = more.get("outputs", (3, 10) if target == "tokens" else (3,))
     model = Net(outputs=outputs)
     updater = optimizer(model)
     schedule = {unit: make(updater) for unit, make in more.items() if unit.startswith("by_")}
@@ -251,6 +252,134 @@ def losses():
     ]
 
 
+def more_optimizers():
+    def like(name, args, make):
+        return case([f"optimizer={{path='std.{name}', args={{{args}}}}}"], make)
+
+    def muon(adamw=(), **options):
+        class Both:
+            def __init__(self, model):
+                named = dict(model.named_parameters())
+                plain = {name for name in named if "bias" in name or name in adamw}
+                decay = options.get("weight_decay", 0.1)
+                self.parts = [
+                    optim.Muon([named[name] for name in named.keys() - plain], 0.02, **options),
+                    optim.AdamW([named[name] for name in plain], 0.02, weight_decay=decay),
+                ]
+                self.param_groups = self.parts[0].param_groups
+                self.zero_grad = model.zero_grad
+
+            def step(self):
+                for part in self.parts:
+                    part.step()
+
+        return Both
+
+    return [
+        like("RMSprop", "lr=0.01", lambda m: optim.RMSprop(m.parameters(), 0.01)),
+        like(
+            "RMSprop",
+            "lr=0.002, alpha=0.9, eps=1e-3, weight_decay=0.1, momentum=0.5, centered=true",
+            lambda m: optim.RMSprop(m.parameters(), 0.002, 0.9, 1e-3, 0.1, 0.5, centered=True),
+        ),
+        like("Muon", "lr=0.02", muon()),
+        like(
+            "Muon",
+            "lr=0.02, nesterov=false, momentum=0.8, weight_decay=0, ns_steps=3, "
+            "adjust_lr='match_rms_adamw', adamw='last.*'",
+            muon(
+                ["last.weight"],
+                nesterov=False,
+                momentum=0.8,
+                weight_decay=0,
+                ns_steps=3,
+                adjust_lr_fn="match_rms_adamw",
+            ),
+        ),
+    ]
+
+
+def more_schedulers():
+    from transformers.optimization import get_wsd_schedule
+
+    def like(name, args, make):
+        return case([f"scheduler={{path='std.{name}', args={{{args}}}}}"], by_step=make)
+
+    def one_cycle(**options):
+        return lambda o: schedules.OneCycleLR(o, 0.1, STEPS, cycle_momentum=False, **options)
+
+    return [
+        like("OneCycle", "", one_cycle()),
+        like(
+            "OneCycle",
+            "pct_start=0.5, div_factor=4, final_div_factor=10",
+            one_cycle(pct_start=0.5, div_factor=4, final_div_factor=10),
+        ),
+        like("WarmupStableDecay", "", lambda o: get_wsd_schedule(o, 0, 3, STEPS)),
+        *(
+            like(
+                "WarmupStableDecay",
+                f"warmup_steps=4, decay_steps=9, decay='{decay}', min_factor=0.1",
+                lambda o, decay=decay: get_wsd_schedule(
+                    o, 4, 9, STEPS, decay_type=decay, min_lr_ratio=0.1
+                ),
+            )
+            for decay in ("linear", "1-sqrt")
+        ),
+    ]
+
+
+def label_losses():
+    from torchvision.ops import sigmoid_focal_loss
+
+    def like(name, args, target, loss, **more):
+        keys = [f"loss_function={{path='std.{name}', args={{{args}}}}}"]
+        return case(keys, loss=loss, target=target, **more)
+
+    def binary(**options):
+        def loss(output, wanted):
+            logit = output[:, 1] - output[:, 0] if output.shape[1] == 2 else output.squeeze(1)
+            tensors = {name: torch.tensor(values) for name, values in options.items()}
+            return functional.binary_cross_entropy_with_logits(logit, wanted.float(), **tensors)
+
+        return loss
+
+    def focal(output, wanted):
+        plain = functional.cross_entropy(output, wanted, reduction="none")
+        weights = torch.tensor([1, 2, 0.5])[wanted.clamp_min(0)]
+        return (weights * (1 - (-plain).exp()) ** 1.5 * plain)[wanted >= 0].mean()
+
+    def dice(output, wanted):
+        kept = (wanted >= 0).unsqueeze(1)
+        shares = output.softmax(1) * kept
+        truth = functional.one_hot(wanted.clamp_min(0), 3).transpose(1, 2) * kept
+        return 1 - ((2 * (shares * truth).sum(2) + 1) / (shares.sum(2) + truth.sum(2) + 1)).mean()
+
+    def both(output, wanted):
+        return functional.mse_loss(output, wanted) + 0.25 * functional.l1_loss(output, wanted)
+
+    bce = "binary_cross_entropy"
+    return [
+        like(bce, "pos_weight=3", "binary", binary(pos_weight=3.0), outputs=(1,)),
+        like(bce, "", "binary", functional.cross_entropy, outputs=(2,)),
+        like(
+            bce,
+            "pos_weight=[1, 2, 3], weight=[0.5, 1, 2]",
+            "soft",
+            binary(pos_weight=[1.0, 2, 3], weight=[0.5, 1, 2]),
+        ),
+        like("focal_loss", "", "soft", lambda o, w: sigmoid_focal_loss(o, w, reduction="mean")),
+        like("focal_loss", "gamma=1.5, weight=[1, 2, 0.5]", "tokens", focal),
+        like("dice_loss", "", "tokens", dice),
+        like(
+            "weighted_sum",
+            "losses={ a.path='std.mse_loss', b.path='std.l1_loss' }, weights.b=0.25",
+            "real",
+            both,
+        ),
+    ]
+
+
 def gan():
     models = nn.ModuleDict({"generator": Net(), "critic": Net(3, (1,))})
     generator, critic = models.values()
@@ -286,7 +415,5 @@ if __name__ == "__main__":
         "train_dataset.dataloader.shuffle=false",
         f"trainer.train.epochs={EPOCHS}",
     ]
-    cases = {"optimizers": optimizers, "schedulers": schedulers, "losses": losses, "gan": gan}[
-        sys.argv[1]
-    ]()
+    cases = globals()[sys.argv[1]]()
     json.dump([{**each, "keys": common + each["keys"]} for each in cases], sys.stdout)

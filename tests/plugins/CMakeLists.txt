@@ -1,12 +1,12 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/probe")
 trainer_add_plugin(probe
   probe/callbacks.cpp probe/datasets.cpp probe/flaws.cpp probe/habits.cpp probe/models.cpp probe/oddities.cpp
-  probe/plugin.cpp probe/replay.cpp probe/training.cpp probe/untraceable.cpp)
-compile_in_batches(probe_plugin 10)
+  probe/plugin.cpp probe/replay.cpp probe/samples.cpp probe/training.cpp probe/untraceable.cpp)
+compile_in_batches(probe_plugin 12)
 
 # What --new-plugin writes, built here with the shared precompiled header.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/template")
-foreach(kind model loss dataset trainer optimizer scheduler metric callback)
+foreach(kind model loss dataset trainer optimizer scheduler metric callback sampler transform)
   trainer_add_plugin(template_${kind} "${PROJECT_SOURCE_DIR}/sdk/template/kinds/${kind}.cpp")
   add_dependencies(probe_plugin template_${kind}_plugin)
 endforeach()

@@ -174,6 +174,11 @@ TEST_P(Recipe, GivesItsOutputsInOnnxRuntime) {
   } else if (name == "resnet18_cifar10") {
     keys.emplace_back(
         "train_dataset={ inherit = false, path = 'std.RandomData', args.shape = [3, 32, 32] }");
+  } else if (name == "unet") {
+    for (const std::string file : {"a.png", "b.png"}) {
+      write("train/images/" + file, png_of(at::rand({3, 16, 16})));
+      write("train/masks/" + file, png_of(at::rand({1, 16, 16}).round()));
+    }
   } else if (name == "gpt2_finetune") {
     write("train.bin", host::bytes_of(at::randint(50000, {1000}).to(at::kUInt16)));
     keys.emplace_back("train_dataset.args.context=32");
@@ -190,7 +195,7 @@ TEST_P(Recipe, GivesItsOutputsInOnnxRuntime) {
     flags = {"--free-dims", "1"};
   }
   const Outcome outcome =
-      trainer(Words{"-C", name, "-o", "run"} + set(keys), {"IMAGES=.", "TOKENS=."});
+      trainer(Words{"-C", name, "-o", "run"} + set(keys), {"IMAGES=.", "MASKS=.", "TOKENS=."});
   ASSERT_EQ(outcome.status, 0) << outcome;
   for (const std::string& model :
        name == "dcgan" ? Words{"generator", "discriminator"} : Words{"model"}) {

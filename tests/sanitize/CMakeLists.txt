@@ -25,7 +25,13 @@ add_sanitized(fuzz_exported fuzzer,address,undefined tests/sanitize/fuzz_exporte
   plugins/pytorch/schema.cpp plugins/pytorch/shapes.cpp plugins/pytorch/torchscript.cpp)
 target_link_libraries(fuzz_exported PRIVATE ZLIB::ZLIB)
 
+add_sanitized(fuzz_data fuzzer,address,undefined tests/sanitize/fuzz_data.cpp
+  plugins/data/arrays/layout.cpp plugins/data/input_file.cpp plugins/data/shards/fields.cpp
+  plugins/data/shards/tar_index.cpp plugins/data/table/csv_layout.cpp plugins/data/table/number_text.cpp
+  plugins/data/table/read_table.cpp plugins/data/table/table_file.cpp)
+target_link_libraries(fuzz_data PRIVATE Crc32c::crc32c data_libraries)
+
 add_sanitized(loader_races thread
   tests/data/loader_test.cpp core/base/error_context.cpp core/data/collate.cpp
-  core/data/loader.cpp core/data/sampler.cpp core/dist/threads.cpp)
+  core/data/loader.cpp core/data/batch_sampler.cpp core/dist/threads.cpp)
 target_link_libraries(loader_races PRIVATE $<LINK_ONLY:test_support> GTest::gmock_main)

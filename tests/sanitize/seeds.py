@@ -2,10 +2,12 @@
 
 import argparse
 import gzip
+import io
 import shutil
 import struct
 import subprocess
 import sys
+import tarfile
 import tempfile
 import zipfile
 from pathlib import Path
@@ -18,7 +20,7 @@ from safetensors.torch import save_file
 corpus, build = Path(sys.argv[1]), Path(sys.argv[2])
 source = Path(__file__).parents[2]
 parsers = ("stamp", "pickle", "torch", "safetensors", "manifest", "idx", "exif", "tokens", "config")
-for parser in (*parsers, "pt2", "graph"):
+for parser in (*parsers, "pt2", "graph", "array", "csv", "shard"):
     (corpus / parser).mkdir(parents=True, exist_ok=True)
 
 shutil.copy(build / "tests/odd/good.so", corpus / "stamp")
@@ -57,6 +59,25 @@ images = struct.pack(">4I", 0x803, 4, 2, 2) + bytes(range(16))
 
 np.save(corpus / "tokens/seed.npy", np.ones((2, 3), np.uint16))
 (corpus / "tokens/llmc").write_bytes(struct.pack("<3I", 20240520, 1, 5))
+
+np.save(corpus / "array/seed.npy", np.asfortranarray(np.ones((2, 3), ">f4")))
+shutil.copy(corpus / "safetensors/seed", corpus / "array")
+(corpus / "csv/plain").write_text('a,b,y\n1.5,"x\n""z""",0\n"1,234.5",NA,true\n')
+(corpus / "csv/sheet").write_text(
+    "\ufeffsep=;\r\nTitle;\r\n\r\nA;Y\r\n1 234,5;12%\r\n;\r\n", "utf-8"
+)
+members = {
+    "0.json": b'{"a": {"b": [[1, 2.5], [true, 4]]}}',
+    "0.cls": b"3\n",
+    "1.npy": (corpus / "array/seed.npy").read_bytes(),
+}
+packed = io.BytesIO()
+with tarfile.open(fileobj=packed, mode="w", format=tarfile.USTAR_FORMAT) as tar:
+    for name, content in members.items():
+        member = tarfile.TarInfo(name)
+        member.size = len(content)
+        tar.addfile(member, io.BytesIO(content))
+(corpus / "shard/seed").write_bytes(packed.getvalue()[:4096])
 
 exif = Image.Exif()
 exif[0x0112] = 6

@@ -65,7 +65,8 @@ TEST_P(ScaffoldKind, PassesTheCheckAndLearns) {
 
 INSTANTIATE_TEST_SUITE_P(Each, ScaffoldKind,
                          ::testing::Values("model", "loss", "dataset", "trainer", "optimizer",
-                                           "scheduler", "metric", "callback"),
+                                           "scheduler", "metric", "callback", "sampler",
+                                           "transform"),
                          [](const auto& kind) { return kind.param; });
 
 TEST_F(Scaffold, MistakesThatWouldBeSilentDoNotCompile) {

@@ -9,7 +9,7 @@ using core::Schedule;
 using core::TrainState;
 
 /// Three steps an epoch, the last of them with a smaller batch.
-constexpr core::Sampler kTenSamples = {.dataset_size = 10, .global_batch = 4};
+const core::BatchSampler kTenSamples = {.epoch_size = 10, .global_batch = 4};
 
 Schedule schedule_of(const core::TrainSettings& train, const TrainState& start = {},
                      const core::ValidationSettings& validation = {}) {

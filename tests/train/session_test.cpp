@@ -25,10 +25,10 @@ double by_hand(const std::vector<std::vector<double>>& batches) {
 
 /// Trains into the folder "run". `at_step_end` runs after each step.
 Session::Outcome fit_in_folder(
-    TinyRun& run, Session& session, bool resume, const std::function<void()>& at_step_end = [] {}) {
+    TinyRun& run, Session& session, const std::function<void()>& at_step_end = [] {}) {
   session.components().subscribe(Event::kStepEnd, run.rank.label("test"), at_step_end);
   fs::create_directories("run/logs");
-  session.load(core::RunFolder(resume ? "run" : ""));
+  session.load();
   session.open_run_folder();
   return session.fit();
 }
@@ -77,7 +77,7 @@ TEST_F(SessionTest, FitFiresEventsInOrderAndSavesBeforeItsFirstValidation) {
   std::string events;
   Session session(run.rank, run.interrupts, {.output = core::RunFolder("run")});
   record_events(session, events);
-  EXPECT_EQ(fit_in_folder(run, session, /*resume=*/false).status, Status::kCompleted);
+  EXPECT_EQ(fit_in_folder(run, session).status, Status::kCompleted);
   EXPECT_EQ(events,
             "start epoch( step( ) step( ) )epoch save val( )val scored save "
             "epoch( step( ) save val( )val scored save end");
@@ -92,16 +92,16 @@ TEST_F(SessionTest, AnInterruptedRunResumesBitForBit) {
   unbroken.fit();
 
   Session first(run.rank, run.interrupts, {.output = core::RunFolder("run")});
-  const auto outcome = fit_in_folder(run, first, /*resume=*/false, [&] {
-    run.interrupts.stop = first.state().step == 4 ? SIGTERM : 0;
-  });
+  const auto outcome = fit_in_folder(
+      run, first, [&] { run.interrupts.stop = first.state().step == 4 ? SIGTERM : 0; });
   EXPECT_EQ(outcome.status, Status::kInterrupted);
   EXPECT_EQ(outcome.interrupt, SIGTERM);
   EXPECT_EQ(first.state().step, 4);
 
   run.interrupts.stop = 0;
-  Session second(run.rank, run.interrupts, {.output = core::RunFolder("run")});
-  fit_in_folder(run, second, /*resume=*/true);
+  Session second(run.rank, run.interrupts,
+                 {.output = core::RunFolder("run"), .resume_from = core::RunFolder("run")});
+  fit_in_folder(run, second);
   EXPECT_EQ(second.throughput().steps, 5);
   EXPECT_EQ(weight_of(second), weight_of(unbroken));
 }

@@ -22,6 +22,9 @@ dependencies:
   - libwebp-base=1.6.0
   - leptonica=1.87.0
   - libsentencepiece=0.2.1
+  - libparquet=24.0.0
+  - hdf5=1.14.6=nompi*
+  - libarchive=3.8.7=lgpl*
   - openmpi=5.0.11
   - gtest=1.17.0
   - rapidcheck=2023.4.13

@@ -15,6 +15,9 @@ dependencies:
   - lightning=2.6.6
   - sentencepiece=0.2.1
   - scipy=1.17.1
+  - scikit-learn=1.9.1
+  - pandas=3.0.6
+  - h5py=3.16.0
   - pysoundfile=0.14.0
   - pesq=0.0.4
   - jsonschema=4.26.0
@@ -22,6 +25,8 @@ dependencies:
   - pip=26.2.1
   - pip:
       - pystoi==0.4.1
+      - pyarrow==24.0.0
+      - webdataset==1.0.2
       - onnx==1.24.0
       - onnxruntime==1.32.0
       - onnxscript==0.7.2

@@ -24,6 +24,10 @@ dependencies:
   - lerc=4.0.0=h27087fc_0  # libtiff loads it, and later builds need a newer C++ runtime
   - libwebp-base=1.6.0
   - leptonica=1.87.0
+  - hdf5=1.14.6=nompi*
+  - libarchive=3.8.7=lgpl*
+  - libcurl=8.21.0=hcf29cc6_1  # HDF5 loads it. Other builds load ICU, which needs a newer C++ runtime
+  - libxml2-16=2.15.4=hbdfff7e_1  # likewise, for libarchive
   - openmpi=5.0.11
   - cmake=4.4.4
   - ninja=1.13.2
@@ -34,5 +38,6 @@ dependencies:
   - pip:
       - auditwheel==6.8.2
       - wheel==0.48.0
+      - pyarrow==24.0.0  # for its Arrow and Parquet libraries, which need no newer C++ runtime
       - onednn-cpu-gomp==2023.2.0  # oneDNN 3.2; conda-forge's builds need a newer C++ runtime
       - onednn-devel-cpu-gomp==2023.2.0

@@ -112,6 +112,7 @@ class Machine:
             "CIFAR10": self.data / "cifar",
             "DNS_DATA": self.data / "dns",
             "IMAGES": self.data / "images",
+            "MASKS": self.data / "masks",
             "TOKENS": self.data / "tokens",
             "XDG_CACHE_HOME": self.folder / "cache",
         }

@@ -24,6 +24,7 @@ SPEECH = [
 
 # A recipe that is not listed here runs with its own sizes.
 SHORT_FORMS = {
+    "breast_cancer": ["model.args.dropout=0"],
     "dcgan": [*batch(8), "trainer.args.grid_images=4"],
     "fashion_mnist": CNN,
     "fashion_mnist_long": CNN,
@@ -46,6 +47,12 @@ SHORT_FORMS = {
         "model.args.num_classes=3",
         "train_dataset.args.size=64",
         "validation_dataset.args={ size = 64, resize = 72 }",
+    ],
+    "unet": [
+        *WARM_UP,
+        "model.args={ width = 8, depth = 2 }",
+        "train_dataset.args.size=32",
+        "validation_dataset.args.size=32",
     ],
 }
 

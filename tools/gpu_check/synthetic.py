@@ -2,10 +2,12 @@
 
 import array
 import gzip
+import io
 import math
 import random
 import struct
 import sys
+import tarfile
 import wave
 import zlib
 from pathlib import Path
@@ -75,6 +77,43 @@ def write_text(folder: Path, chance: random.Random) -> None:
     write(folder / "prompt.txt", b"the loss")
 
 
+def npy(shape: str, values: bytes) -> bytes:
+    header = f"{{'descr': '|u1', 'fortran_order': False, 'shape': ({shape}), }}"
+    return b"\x93NUMPY\x01\x00\x76\x00" + header.ljust(118).encode() + values
+
+
+def write_tables(folder: Path, chance: random.Random) -> None:
+    rows = [(chance.random(), chance.random()) for _ in range(400)]
+    cases = "".join(f"{a},{b},{'malignant' if a > 0.7 else 'benign'}\n" for a, b in rows)
+    write(folder / "breast_cancer.csv", f"a,b,diagnosis\n{cases}".encode())
+    cases = "".join(f"{a},{b},{a + b}\n" for a, b in rows)
+    write(folder / "diabetes.csv", f"a,b,progression\n{cases}".encode())
+
+
+def write_digits(folder: Path, chance: random.Random) -> None:
+    images = [bytes(value // 16 for value in picture(n % 10, 8, 1, chance)) for n in range(500)]
+    write(folder / "images.npy", npy("500, 8, 8", b"".join(images)))
+    write(folder / "labels.npy", npy("500,", bytes(range(10)) * 50))
+    for shard, name in enumerate(["train-0", "train-1", "train-2", "train-3", "held_out"]):
+        with tarfile.open(folder / f"{name}.tar", "w") as tar:
+            for number in range(100 * shard, 100 * shard + 100):
+                members = {"npy": npy("8, 8", images[number]), "cls": b"%d" % (number % 10)}
+                for extension, content in members.items():
+                    member = tarfile.TarInfo(f"{number}.{extension}")
+                    member.size = len(content)
+                    tar.addfile(member, io.BytesIO(content))
+
+
+def write_masks(folder: Path, chance: random.Random) -> None:
+    for part, count in {"train": 48, "val": 4}.items():
+        for number in range(count):
+            grey = picture(number % 10, 32, 1, chance)
+            mask = bytes(255 * (value > 127) for value in grey)
+            for kind, values in {"images": grey, "masks": mask}.items():
+                pixels = bytes(value for value in values for _ in range(3))
+                write(folder / part / kind / f"{number}.png", png(pixels, 32))
+
+
 def voice(length: int, chance: random.Random) -> list[float]:
     """The harmonics of one pitch, swelling a few times a second."""
     pitch, swell = (2 * math.pi * chance.uniform(*hertz) / RATE for hertz in ((100, 300), (1, 3)))
@@ -119,6 +158,9 @@ def main() -> None:
     write_images(folder, int(sys.argv[2]) if sys.argv[2:] else 60000, chance)
     write_text(folder, chance)
     write_speech(folder, chance)
+    write_tables(folder / "sklearn-demo", chance)
+    write_digits(folder / "sklearn-demo/digits", chance)
+    write_masks(folder / "masks", chance)
 
 
 if __name__ == "__main__":

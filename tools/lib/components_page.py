@@ -9,7 +9,18 @@ from typing import Any
 
 Entry = dict[str, Any]
 
-KINDS = ["model", "loss", "dataset", "trainer", "optimizer", "scheduler", "metric", "callback"]
+KINDS = [
+    "model",
+    "loss",
+    "dataset",
+    "trainer",
+    "optimizer",
+    "scheduler",
+    "metric",
+    "callback",
+    "sampler",
+    "transform",
+]
 BOUNDS = {"min": "at least", "above": "above", "max": "at most", "below": "below"}
 INTRODUCTION = """# Components
 

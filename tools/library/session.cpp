@@ -8,7 +8,6 @@
 #include <unordered_set>
 
 #include "core/base/error_context.h"
-#include "core/train/data_facts.h"
 #include "tools/library/own_batch.h"
 #include "tools/library/surroundings.h"
 
@@ -56,9 +55,8 @@ class detail::SessionHost {
           core::SessionOptions{
               .stage = only_predicts_ ? core::Stage::kPredict : core::Stage::kTrain,
               .output = surroundings.folder(),
-              .class_names =
-                  only_predicts_ ? core::saved_class_names(rank(), {}) : core::ClassNames{}});
-      session_->load(surroundings.resumes() ? surroundings.folder() : core::RunFolder());
+              .resume_from = surroundings.resumes() ? surroundings.folder() : core::RunFolder()});
+      session_->load();
       session_->open_run_folder();
       session_->start();
     });
@@ -278,7 +276,7 @@ Model& Session::model(std::string_view name) {
 }
 
 const std::vector<std::string>& Session::class_names() const {
-  return host_->session().components().class_names;
+  return host_->session().components().data_info.class_names;
 }
 std::int64_t Session::steps() const { return host_->session().state().step; }
 std::int64_t Session::rank() const { return host_->rank().group.rank(); }

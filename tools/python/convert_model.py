@@ -204,7 +204,7 @@ def free_dims(metadata: dict[str, str]) -> list[dict[int, str]]:
 
 
 def convert() -> None:
-    extra = dict.fromkeys(["inputs", "outputs", "class_names"], b"")
+    extra = dict.fromkeys(["inputs", "outputs", "class_names", "preprocessing"], b"")
     script = torch.jit.load(SCRIPT, _extra_files=extra)  # type: ignore[no-untyped-call]
     metadata = {key: text.decode() for key, text in extra.items() if text}
     model = Replay(script, [entry["name"] for entry in json.loads(metadata["inputs"])]).eval()

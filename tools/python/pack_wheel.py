@@ -20,7 +20,8 @@ NOT_BUNDLED = ["libtorch*.so", "libc10*.so", "libgomp.so.1", "libmpi.so.*"]
 BUNDLED = """cli11 fmt lame libboost-headers libcrc32c libflac libjpeg-turbo libogg libopus libpng
     libprotobuf libsentencepiece libsndfile libvorbis mimalloc mpg123 nlohmann_json soxr spdlog
     tomlplusplus libabseil giflib leptonica lerc libdeflate liblzma libtiff libwebp-base openjpeg
-    zstd"""
+    zstd hdf5 libaec libcurl libnghttp2 libssh2 krb5 keyutils openssl libarchive bzip2 lz4-c
+    libxml2-16 libiconv"""
 # Plugins are built with the tools of the user's machine.
 TOOLCHAIN = """\
 # What this trainer builds plugins with. The programs are searched for on PATH.
@@ -60,6 +61,8 @@ def copy_licences(target: Path) -> None:
     (onednn,) = ENVIRONMENT.glob("lib/python3.??/site-packages/onednn_cpu_gomp-*.dist-info")
     (target / "onednn").mkdir()
     shutil.copy(onednn / "LICENSE.txt", target / "onednn")
+    (arrow,) = ENVIRONMENT.glob("lib/python3.??/site-packages/pyarrow-*.dist-info")
+    shutil.copytree(arrow / "licenses", target / "arrow")
 
 
 def write_metadata(tree: Path, version: str, torch: str) -> None:
@@ -96,11 +99,12 @@ def main() -> None:
         write_metadata(prefix.parent, version, torch)
 
         run("wheel", "pack", prefix.parent, "--dest-dir", scratch)
+        (arrow,) = ENVIRONMENT.glob("lib/python3.??/site-packages/pyarrow")
         (packed,) = scratch.glob("*.whl")
         run(
             *("auditwheel", "repair", str(packed), "--wheel-dir", str(scratch / "repaired")),
             *("--plat", PLATFORM, "--only-plat", *(f"--exclude={name}" for name in NOT_BUNDLED)),
-            AUDITWHEEL_LD_LIBRARY_PATH=str(ENVIRONMENT / "lib"),
+            AUDITWHEEL_LD_LIBRARY_PATH=f"{ENVIRONMENT / 'lib'}:{arrow}",
         )
         (wheel,) = (scratch / "repaired").iterdir()
         output.mkdir(parents=True, exist_ok=True)

@@ -277,7 +277,7 @@ plugins and other commands
   --check-plugin FILE -C CONFIG             test a plugin before you share it
   --export RUN -o FILE      write .onnx, .pt2, .torchscript, .pt or .safetensors
     --model NAME picks one of several models; --free-dims 1 leaves a length free
-  --get-data NAME           download fashion-mnist, speech-demo or text-demo
+  --get-data NAME           download a recipe's data, such as fashion-mnist
   --quick-start             fetch demo data first; without -C, train the demo
   --schema, --version       print a JSON Schema for configs, or the version
 )";

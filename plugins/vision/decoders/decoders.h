@@ -20,8 +20,9 @@ at::Tensor make_pixels(int64_t height, int64_t width, int64_t channels, at::Scal
 
 StoredImage decode_bmp(std::string_view bytes);
 StoredImage decode_jpeg(std::string_view bytes);
-StoredImage decode_png(std::string_view bytes);
-StoredImage decode_tiff(const fs::path& file);
+/// With `keeps_indices`, a palette is not applied, and values of under 8 bits are not stretched.
+StoredImage decode_png(std::string_view bytes, bool keeps_indices = false);
+StoredImage decode_tiff(std::string_view bytes);
 StoredImage decode_webp(std::string_view bytes);
 
 }  // namespace vision

@@ -9,7 +9,7 @@
 
 namespace vision {
 
-StoredImage decode_png(std::string_view bytes) {
+StoredImage decode_png(std::string_view bytes, bool keeps_indices) {
   png_structp png = png_create_read_struct(
       PNG_LIBPNG_VER_STRING, nullptr,
       [](png_structp, png_const_charp reason) { throw BadImage(reason); },
@@ -26,7 +26,7 @@ StoredImage decode_png(std::string_view bytes) {
                     rest.remove_prefix(size);
                   });
   png_read_info(png, info);
-  png_set_expand(png);
+  (keeps_indices ? png_set_packing : png_set_expand)(png);
   png_set_strip_alpha(png);
   png_set_swap(png);
   const int passes = png_set_interlace_handling(png);

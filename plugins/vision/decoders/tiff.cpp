@@ -11,14 +11,17 @@ namespace {
 
 class TiffFile {
  public:
-  explicit TiffFile(const fs::path& file) {
+  explicit TiffFile(std::string_view bytes) : bytes_(bytes) {
     const std::unique_ptr<TIFFOpenOptions, void (*)(TIFFOpenOptions*)> options(
         TIFFOpenOptionsAlloc(), TIFFOpenOptionsFree);
     TIFFOpenOptionsSetMaxSingleMemAlloc(options.get(), 8 * kMaxPixels);
     TIFFOpenOptionsSetErrorHandlerExtR(options.get(), keep_message, &error_);
     TIFFOpenOptionsSetWarningHandlerExtR(options.get(), keep_loss, &error_);
-    // Without "m" it maps the file, and one that shrinks meanwhile would crash the rank.
-    tiff_.reset(TIFFOpenExt(file.c_str(), "rm", options.get()));
+    tiff_.reset(TIFFClientOpenExt(
+        "image", "rm", this, read_bytes, [](thandle_t, void*, tmsize_t) { return tmsize_t{0}; },
+        seek, [](thandle_t) { return 0; },
+        [](thandle_t self) { return toff_t{static_cast<TiffFile*>(self)->bytes_.size()}; }, nullptr,
+        nullptr, options.get()));
     require(tiff_ != nullptr);
   }
   TiffFile(const TiffFile&) = delete;
@@ -49,6 +52,21 @@ class TiffFile {
   }
 
  private:
+  static tmsize_t read_bytes(thandle_t handle, void* target, tmsize_t size) {
+    auto& self = *static_cast<TiffFile*>(handle);
+    const std::size_t count =
+        self.bytes_.copy(static_cast<char*>(target), static_cast<std::size_t>(size),
+                         std::min<toff_t>(self.position_, self.bytes_.size()));
+    self.position_ += count;
+    return static_cast<tmsize_t>(count);
+  }
+
+  static toff_t seek(thandle_t handle, toff_t offset, int whence) {
+    auto& self = *static_cast<TiffFile*>(handle);
+    const toff_t start = whence == SEEK_END ? self.bytes_.size() : 0;
+    return self.position_ = offset + (whence == SEEK_CUR ? self.position_ : start);
+  }
+
   [[gnu::format(printf, 4, 0)]] static int keep_message(TIFF* /*tiff*/, void* message,
                                                         const char* /*module*/, const char* format,
                                                         va_list arguments) {
@@ -141,12 +159,14 @@ class TiffFile {
     return pixels;
   }
 
+  std::string_view bytes_;
+  toff_t position_ = 0;
   std::string error_;
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};
 };
 
 }  // namespace
 
-StoredImage decode_tiff(const fs::path& file) { return TiffFile(file).read(); }
+StoredImage decode_tiff(std::string_view bytes) { return TiffFile(bytes).read(); }
 
 }  // namespace vision

@@ -34,6 +34,8 @@ class TRAINER_API Rules {
   Rules& size(std::int64_t count);
   /// The path must exist when the config is checked.
   Rules& existing();
+  /// The component that a Nested argument is if the config gives it no `path`.
+  Rules& default_path(std::string_view path);
 
  private:
   detail::Field* field_;

@@ -16,6 +16,8 @@ enum class Kind : std::uint8_t {
   kScheduler,
   kMetric,
   kCallback,
+  kSampler,
+  kTransform,
 };
 
 /// The base of all that a plugin registers. A component derives from the interface of its kind,

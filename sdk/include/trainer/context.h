@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -42,6 +43,8 @@ class TRAINER_API LossRef {
  public:
   explicit LossRef(detail::LossHost& host) : host_(&host) {}
   LossValue operator()(const Batch& output, const Batch& batch) const;
+  /// The component itself, to look for an opt-in interface.
+  Loss& operator*() const;
 
  private:
   detail::LossHost* host_;
@@ -61,8 +64,8 @@ class OptimizerRef {
 /// copy, if you need it later. Only the functions down to `warn` may be called from loader threads.
 ///
 /// Components are made in this order, so a constructor can ask only for earlier ones: datasets,
-/// models, the loss, optimizers and schedulers, metrics, the trainer, callbacks. Weights and
-/// state are loaded after that, and before Event::kStart.
+/// the sampler, models, the loss, optimizers and schedulers, metrics, the trainer, callbacks.
+/// Weights and state are loaded after that, and before Event::kStart.
 class TRAINER_API Context {
  public:
   explicit Context(detail::ContextHost& host) : host_(&host) {}
@@ -92,6 +95,11 @@ class TRAINER_API Context {
   /// What the model's outputs stand for: the training set's classes, or with -V and --predict those
   /// that were saved with the weights. It is empty if they are not known.
   const std::vector<std::string>& class_names() const;
+  /// A size that follows from the data, such as the number of a model's inputs. Call it from your
+  /// constructor. It is `measure` of the training set, and is saved with the weights under `name`
+  /// for -V and --predict. If it was not saved, it is that of the validation set, or else none.
+  std::optional<std::int64_t> data_size(
+      std::string_view name, const std::function<std::int64_t(const Dataset&)>& measure) const;
   /// The trainable parameters, a tied one once: for an optimizer its own, for others all.
   NamedTensors parameters() const;
   /// All models' parameters and buffers, named as in model.safetensors.
@@ -104,6 +112,10 @@ class TRAINER_API Context {
   Interface& create(const Nested<Interface>& nested) const {
     return dynamic_cast<Interface&>(create_component(nested.config_));
   }
+
+  /// For the static `open` of a dataset that wraps another: what the nested one's `open` gives.
+  std::shared_ptr<Dataset> open(const Nested<Dataset>& nested,
+                                const std::filesystem::path& file) const;
 
   /// Throws before Event::kStart, when the position and the length of the run are not yet known.
   Progress progress() const;

@@ -25,4 +25,12 @@ class TRAINER_API Loss : public Component {
   virtual LossValue compute(const Batch& output, const Batch& batch) = 0;
 };
 
+/// Opt-in for losses that read an output as the logit of a yes-or-no label, if the target has a
+/// value for each output. --predict then gives each label's probability.
+class TRAINER_API AppliesSigmoid {
+ public:
+  virtual ~AppliesSigmoid();
+  virtual bool applies_sigmoid() const = 0;
+};
+
 }  // namespace trainer

@@ -13,6 +13,9 @@ struct Definitions;
 using Factory = std::shared_ptr<Component> (*)(const Value& args, const Context& context);
 using Preparer = void (*)(const Value& args, const Context& context);
 using Opener = std::shared_ptr<Dataset> (*)(const Value& args, const std::filesystem::path& file);
+using ContextOpener = std::shared_ptr<Dataset> (*)(const Value& args,
+                                                   const std::filesystem::path& file,
+                                                   const Context& context);
 }  // namespace detail
 
 /// Takes a plugin's components, inside TRAINER_PLUGIN.
@@ -30,7 +33,9 @@ class TRAINER_API Registry {
     if constexpr (Construct::kPrepares) {
       set_preparer(&Construct::prepare);
     }
-    if constexpr (Construct::kOpens) {
+    if constexpr (Construct::kOpensWithContext) {
+      set_opener(&Construct::open_with_context);
+    } else if constexpr (Construct::kOpens) {
       set_opener(&Construct::open);
     }
   }
@@ -41,6 +46,7 @@ class TRAINER_API Registry {
   // These add to the latest definition.
   void set_preparer(detail::Preparer preparer);
   void set_opener(detail::Opener opener);
+  void set_opener(detail::ContextOpener opener);
 
   detail::Definitions* definitions_;
 };

@@ -21,7 +21,7 @@ struct PointsOptions {
     using O = PointsOptions;
     args.field("size", &O::size, "Samples.").min(0);
     args.field("target", &O::target, "What to predict.")
-        .choices({"class", "real", "soft", "tokens"});
+        .choices({"class", "real", "soft", "tokens", "binary"});
     args.field("noise", &O::noise, "Random augmentation.");
     args.field("nan_at", &O::nan_at, "Samples with a NaN.");
     args.field("throw_at", &O::throw_at, "A sample that throws.");
@@ -65,6 +65,9 @@ class Points : public trainer::Dataset {
     if (options_.target == "tokens") {
       return (torch::arange(10) % 3)
           .masked_fill(torch::arange(10) >= (index % 2 == 0 ? 1 : 9), -100);
+    }
+    if (options_.target == "binary") {
+      return (real[0] > 0).to(torch::kLong);
     }
     if (options_.target == "class") {
       return real.argmax();

@@ -21,6 +21,7 @@ TRAINER_PLUGIN("probe probe.extra", "1.2.3", registry) {
   probe::add_models(registry);
   probe::add_oddities(registry);
   probe::add_replay(registry);
+  probe::add_samples(registry);
   probe::add_training(registry);
   probe::add_untraceable(registry);
 }

@@ -19,6 +19,7 @@ void add_habits(trainer::Registry& registry);
 void add_models(trainer::Registry& registry);
 void add_oddities(trainer::Registry& registry);
 void add_replay(trainer::Registry& registry);
+void add_samples(trainer::Registry& registry);
 void add_training(trainer::Registry& registry);
 void add_untraceable(trainer::Registry& registry);
 

@@ -19,7 +19,8 @@ const Field& element_of(const Field& field) {
 }
 
 bool must_be_given(const Field& field) {
-  return field.required || (field.type == Type::kComponent && !field.optional);
+  return field.required ||
+         (field.type == Type::kComponent && !field.optional && field.default_path.empty());
 }
 
 std::string rules_text(const Field& field) {
@@ -42,7 +43,7 @@ void add_rows(const Field& table, const std::string& prefix, Rows& rows) {
     const std::string name = field.section ? "[" + field.name + "]" : prefix + field.name;
     std::string fallback = must_be_given(field) ? "required" : to_inline_toml(field.fallback);
     if (field.type == Type::kTable && !field.optional) {
-      fallback.clear();
+      fallback = field.default_path;
     }
     rows.push_back({name, type_name(field) + (field.optional ? " or false" : ""), fallback,
                     field.help + rules_text(field)});
@@ -60,7 +61,8 @@ Json fields_json(const Field& table) {
                  {"required", must_be_given(field)},
                  {"optional", field.optional}};
     if (!must_be_given(field)) {
-      json["default"] = to_json(field.fallback);
+      json["default"] =
+          field.default_path.empty() ? to_json(field.fallback) : Json{{"path", field.default_path}};
     }
     if (!element.choices.empty()) {
       json["choices"] = element.choices;

@@ -5,7 +5,9 @@
 namespace trainer::cli {
 
 Examples::Examples(Session& session, NamedModel& model, std::vector<std::int64_t> free_dims)
-    : free_dims_(std::move(free_dims)) {
+    : preprocessor_(
+          dynamic_cast<const Preprocesses*>(session.components().validation.value().dataset)),
+      free_dims_(std::move(free_dims)) {
   model.on_forward = [&](const Batch& batch) {
     if (batch_.tensors().empty()) {
       batch_ = batch;
@@ -18,6 +20,9 @@ Examples::Examples(Session& session, NamedModel& model, std::vector<std::int64_t
   session.evaluate(/*max_batches=*/1);
   if (batch_.tensors().empty()) {
     fail("validation never calls {}, so nothing shows what its inputs are", model.label().text);
+  }
+  if (preprocessor_ != nullptr) {
+    batch_ = preprocessor_->restore(batch_);
   }
   lead_ = batch_.contains("input") ? batch_["input"] : batch_.tensors().front().second;
   if (lead_.dim() == 0 || lead_.numel() == 0) {
@@ -79,6 +84,10 @@ Batch Examples::make(const Sizes& sizes, std::int64_t first) const {
     made.set(name, tensor.clone(at::MemoryFormat::Contiguous));
   }
   return made;
+}
+
+Batch Examples::preprocess(const Batch& raw) const {
+  return preprocessor_ == nullptr ? raw : preprocessor_->preprocess(raw);
 }
 
 Json Examples::shape_of(const std::string& name) const {

@@ -66,14 +66,14 @@ std::vector<Check> make_checks(NamedModel& model, const Examples& examples,
     longer.front() = 1;
     // Four times as long in several dimensions could take too much memory.
     if (longer.size() > 1 && (factor == 2 || longer.size() == 2) &&
-        takes(model, examples.make(longer, 0))) {
+        takes(model, examples.preprocess(examples.make(longer, 0)))) {
       checks.push_back({.sizes = longer});
     }
   }
   for (std::int64_t first = 3; Check& check : checks) {
     // The model may write into its inputs.
     const Batch batch = examples.make(check.sizes, first);
-    const Batch results = model.forward(examples.make(check.sizes, first));
+    const Batch results = model.forward(examples.preprocess(examples.make(check.sizes, first)));
     for (const std::string& name : traced.inputs) {
       check.inputs.emplace_back(batch[name]);
     }
@@ -179,7 +179,7 @@ void convert(const fs::path& script, const fs::path& file, const std::vector<Che
 }
 
 host::Metadata describe(const TracedModel& traced, const Examples& examples, const Check& check,
-                        const ClassNames& classes) {
+                        DataInfo info) {
   Json inputs = Json::array();
   for (std::size_t index = 0; const std::string& name : traced.inputs) {
     inputs.push_back(
@@ -187,7 +187,8 @@ host::Metadata describe(const TracedModel& traced, const Examples& examples, con
          {"dtype", c10::getDtypeNames(check.inputs[index++].toTensor().scalar_type()).first},
          {"shape", examples.shape_of(name)}});
   }
-  host::Metadata metadata = to_metadata(classes);
+  info.sizes.clear();
+  host::Metadata metadata = to_metadata(info);
   metadata["inputs"] = dump(inputs);
   metadata["outputs"] = dump(traced.outputs);
   return metadata;
@@ -200,7 +201,7 @@ std::string write_model(const ExportOptions& target, Session& session, NamedMode
   const TracedModel traced = trace_model(model, examples);
   const std::vector<Check> checks = make_checks(model, examples, traced);
   const host::Metadata metadata =
-      describe(traced, examples, checks.front(), session.components().class_names);
+      describe(traced, examples, checks.front(), session.components().data_info);
 
   const fs::path file = fs::absolute(target.file);
   create_folder(file.parent_path());
@@ -255,7 +256,7 @@ void export_model(const ExportOptions& target, const RankContext& rank, Session&
       }
     }
     const TensorMap tensors = cpu_copies(chosen.weights());
-    write_weights(tensors, components.class_names, target.file);
+    write_weights(tensors, components.data_info, target.file);
     rank.log.info(fmt::format("wrote {} to {}", counted(std::ssize(tensors), "tensor"),
                               target.file.string()));
     return;

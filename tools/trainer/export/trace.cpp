@@ -80,8 +80,9 @@ std::vector<std::string> outputs_of(const Batch& results) {
   return names;
 }
 
-std::shared_ptr<jit::Graph> trace_once(NamedModel& model, const Batch& example,
-                                       TracedModel& traced) {
+std::shared_ptr<jit::Graph> trace_once(NamedModel& model, const Examples& examples,
+                                       const Sizes& sizes, TracedModel& traced) {
+  const Batch example = examples.make(sizes, /*first=*/0);
   jit::Stack inputs;
   for (const auto& entry : example.tensors()) {
     inputs.emplace_back(entry.second);
@@ -95,7 +96,7 @@ std::shared_ptr<jit::Graph> trace_once(NamedModel& model, const Batch& example,
     const auto handle =
         at::addThreadLocalCallback(at::RecordFunctionCallback(note_read).needsInputs(true));
     const auto leave = c10::make_scope_exit([&] { at::removeCallback(handle); });
-    const Batch results = model.forward(batch);
+    const Batch results = model.forward(examples.preprocess(batch));
     refuse_reads_of_inputs(*jit::tracer::getTracingState()->graph);
     traced.outputs = outputs_of(results);
     jit::Stack outputs;
@@ -132,9 +133,8 @@ std::vector<std::string> name_inputs(jit::Graph& graph, const Batch& example) {
 TracedModel trace_model(NamedModel& model, const Examples& examples) {
   const auto unit = std::make_shared<jit::CompilationUnit>();
   TracedModel traced{.module = mirror(model.model(), unit), .inputs = {}, .outputs = {}};
-  const std::shared_ptr<jit::Graph> graph = free_sizes(examples, [&](const Sizes& sizes) {
-    return trace_once(model, examples.make(sizes, /*first=*/0), traced);
-  });
+  const std::shared_ptr<jit::Graph> graph = free_sizes(
+      examples, [&](const Sizes& sizes) { return trace_once(model, examples, sizes, traced); });
   jit::EliminateDeadCode(graph);
   jit::ConstantPooling(graph);
   traced.inputs = name_inputs(*graph, examples.make(examples.sizes(), /*first=*/0));

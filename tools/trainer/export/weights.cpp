@@ -98,8 +98,8 @@ void warn_of_better_weights(const fs::path& source) {
   }
 }
 
-void write_weights(const TensorMap& tensors, const ClassNames& classes, const fs::path& file) {
-  const host::Metadata metadata = to_metadata(classes);
+void write_weights(const TensorMap& tensors, const DataInfo& info, const fs::path& file) {
+  const host::Metadata metadata = to_metadata(info);
   create_folder(fs::absolute(file).parent_path());
   replace_file(file, [&](File& draft) {
     format_for(file).write(tensors, metadata, [&](std::string_view piece) { draft.write(piece); });
@@ -113,7 +113,7 @@ std::string export_weights(const fs::path& source, const ExportOptions& target) 
       target.model.empty() ? all : weights_of_model(all, target.model, source);
   warn_of_other_weights(source, dicts);
   warn_of_better_weights(source);
-  write_weights(tensors, read_class_names(source), target.file);
+  write_weights(tensors, read_data_info(source), target.file);
   return fmt::format("wrote {} of {} to {}\n", counted(std::ssize(tensors), "tensor"),
                      weights_file(source).string(), target.file.string());
 }

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "core/checkpoint/class_names.h"
+#include "core/checkpoint/data_info.h"
 #include "core/checkpoint/tensor_copies.h"
 #include "tools/trainer/task.h"
 
@@ -16,7 +16,7 @@ void check_export(const ExportOptions& target);
 /// Warns if `source` stands for other weights of its run than the user may have meant.
 void warn_of_better_weights(const fs::path& source);
 
-void write_weights(const TensorMap& tensors, const ClassNames& classes, const fs::path& file);
+void write_weights(const TensorMap& tensors, const DataInfo& info, const fs::path& file);
 
 /// Writes the weights of a run, a checkpoint or a file. Returns a line that says what was done.
 std::string export_weights(const fs::path& source, const ExportOptions& target);

@@ -92,6 +92,7 @@ void plan_export(Task& task, const Options& options) {
     if (Value* loader = copy.find("dataloader")) {
       loader->erase("drop_last");
     }
+    copy.erase("sampler");
     task.config.set("validation_dataset", copy);
   }
 }

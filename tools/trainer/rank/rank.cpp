@@ -3,7 +3,6 @@
 #include "core/base/error_context.h"
 #include "core/base/text.h"
 #include "core/plugin/catalog.h"
-#include "core/train/data_facts.h"
 #include "core/train/session.h"
 #include "tools/trainer/check/plugin_check.h"
 #include "tools/trainer/export/model.h"
@@ -25,7 +24,7 @@ void describe_run(const Task& task, const RankContext& rank, Session& session) {
                 (rank.group.process_group() ? ", joined by " + task.backend : ""));
   if (const auto& training = session.components().training) {
     rank.log.info(fmt::format("{} in global batches of {}: {} an epoch, {} in all",
-                              counted(training->sampler.dataset_size, "training sample"),
+                              counted(training->sampler.epoch_size, "training sample"),
                               training->sampler.global_batch,
                               counted(session.schedule().steps_per_epoch(), "step"),
                               with_commas(session.schedule().total_steps())));
@@ -118,12 +117,11 @@ int run_session(Task& task, const RankContext& rank, Catalog& catalog, Terminal&
   TerminalSink progress(terminal, rank.log, rank.group.is_main(),
                         rank.settings().trainer.train.epochs);
   const Stage scoring = task.reads_validation_set() ? Stage::kValidate : Stage::kPredict;
-  Session session(
-      rank, status.interrupts,
-      {.stage = task.trains() ? Stage::kTrain : scoring,
-       .output = task.output,
-       .class_names = task.trains() ? ClassNames{} : saved_class_names(rank, task.resume_from)});
-  session.load(task.resume_from);
+  Session session(rank, status.interrupts,
+                  {.stage = task.trains() ? Stage::kTrain : scoring,
+                   .output = task.output,
+                   .resume_from = task.resume_from});
+  session.load();
   if (task.mode == Mode::kPredict) {
     predict_files(task, rank, session, status);
     return kExitDone;

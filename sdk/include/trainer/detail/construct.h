@@ -64,12 +64,17 @@ struct Construct {
       kIsDataset && requires(T& component, Given... options, const std::filesystem::path& file) {
         std::shared_ptr<Dataset>(component.open(options..., file));
       };
+  static constexpr bool kOpensWithContext =
+      kIsDataset && requires(T& component, Given... options, const std::filesystem::path& file,
+                             const Context& context) {
+        std::shared_ptr<Dataset>(component.open(options..., file, context));
+      };
   static_assert(!kPrepares || kIsDataset, "only a dataset can have prepare()");
   static_assert(
       kPrepares || !kIsDataset || !requires { *&T::prepare; },
       "a static prepare() takes the options, if there are any, and a const Context&");
   static_assert(
-      kOpens || !kIsDataset || !requires { *&T::open; },
+      kOpens || kOpensWithContext || !kIsDataset || !requires { *&T::open; },
       "a static open() takes the options, if there are any, and a path");
 
   static std::shared_ptr<Component> create(const Value& args, const Context& context) {
@@ -89,6 +94,14 @@ struct Construct {
   static std::shared_ptr<Dataset> open(const Value& args, const std::filesystem::path& file) {
     return with_options(args, [&](Given... options) {
       return std::shared_ptr<Dataset>(T::open(options..., file));
+    });
+  }
+
+  static std::shared_ptr<Dataset> open_with_context(const Value& args,
+                                                    const std::filesystem::path& file,
+                                                    const Context& context) {
+    return with_options(args, [&](Given... options) {
+      return std::shared_ptr<Dataset>(T::open(options..., file, context));
     });
   }
 

@@ -1,4 +1,4 @@
-#include "core/data/sampler.h"
+#include "core/data/batch_sampler.h"
 
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
@@ -18,14 +18,14 @@ T between(T low, T high) {
   return *rc::gen::resize(100, rc::gen::inRange<T>(low, high + 1));
 }
 
-Sampler random_sampler() {
-  return {.dataset_size = between<std::int64_t>(1, 300),
+BatchSampler random_sampler() {
+  return {.epoch_size = between<std::int64_t>(1, 300),
           .global_batch = between<std::int64_t>(1, 40),
           .shuffle = *rc::gen::arbitrary<bool>(),
           .seed = *rc::gen::arbitrary<std::uint64_t>()};
 }
 
-Indices epoch_order(const Sampler& sampler, std::int64_t epoch, int world_size,
+Indices epoch_order(const BatchSampler& sampler, std::int64_t epoch, int world_size,
                     std::int64_t offset = 0) {
   Indices order;
   for (; sampler.batches_from(offset) > 0; offset += sampler.global_batch) {
@@ -36,26 +36,26 @@ Indices epoch_order(const Sampler& sampler, std::int64_t epoch, int world_size,
   return order;
 }
 
-RC_GTEST_PROP(Sampler, GivesEachSampleOnce, ()) {
-  const Sampler sampler = random_sampler();
+RC_GTEST_PROP(BatchSampler, GivesEachSampleOnce, ()) {
+  const BatchSampler sampler = random_sampler();
   Indices order = epoch_order(sampler, between(0, 1000), between(1, 9));
   std::ranges::sort(order);
-  Indices all(static_cast<std::size_t>(sampler.dataset_size));
+  Indices all(static_cast<std::size_t>(sampler.epoch_size));
   std::iota(all.begin(), all.end(), 0);
   RC_ASSERT(order == all);
 }
 
-RC_GTEST_PROP(Sampler, OrderIgnoresWorldSizeBatchSizeAndStartingPoint, ()) {
-  Sampler sampler = random_sampler();
+RC_GTEST_PROP(BatchSampler, OrderIgnoresWorldSizeBatchSizeAndStartingPoint, ()) {
+  BatchSampler sampler = random_sampler();
   const Indices whole = epoch_order(sampler, 3, 1);
   sampler.global_batch = between(1, 40);
-  const auto offset = between<std::int64_t>(0, sampler.dataset_size);
+  const auto offset = between<std::int64_t>(0, sampler.epoch_size);
   RC_ASSERT(epoch_order(sampler, 3, between(1, 9), offset) ==
             Indices(whole.begin() + offset, whole.end()));
 }
 
-RC_GTEST_PROP(Sampler, SharesDifferByOneAtMost, ()) {
-  const Sampler sampler = random_sampler();
+RC_GTEST_PROP(BatchSampler, SharesDifferByOneAtMost, ()) {
+  const BatchSampler sampler = random_sampler();
   const int world_size = between(1, 9);
   const auto first = std::ssize(sampler.share(0, 0, 0, world_size));
   for (int rank = 1; rank < world_size; ++rank) {
@@ -64,17 +64,17 @@ RC_GTEST_PROP(Sampler, SharesDifferByOneAtMost, ()) {
   }
 }
 
-RC_GTEST_PROP(Sampler, DropLastLeavesOutOnlyTheShortBatch, ()) {
-  Sampler sampler = random_sampler();
+RC_GTEST_PROP(BatchSampler, DropLastLeavesOutOnlyTheShortBatch, ()) {
+  BatchSampler sampler = random_sampler();
   Indices expected = epoch_order(sampler, 0, 2);
   expected.resize(expected.size() -
-                  static_cast<std::size_t>(sampler.dataset_size % sampler.global_batch));
+                  static_cast<std::size_t>(sampler.epoch_size % sampler.global_batch));
   sampler.drop_last = true;
   RC_ASSERT(epoch_order(sampler, 0, 2) == expected);
 }
 
-TEST(Sampler, AllOrdersOfASmallSetAreEquallyLikely) {
-  const Sampler sampler{.dataset_size = 4, .global_batch = 4, .shuffle = true};
+TEST(BatchSampler, AllOrdersOfASmallSetAreEquallyLikely) {
+  const BatchSampler sampler{.epoch_size = 4, .global_batch = 4, .shuffle = true};
   std::map<Indices, double> counts;
   for (int epoch = 0; epoch < 24'000; ++epoch) {
     ++counts[epoch_order(sampler, epoch, 1)];
@@ -87,8 +87,9 @@ TEST(Sampler, AllOrdersOfASmallSetAreEquallyLikely) {
   EXPECT_LT(chi_square, 49.7);  // the 99.9th percentile at 23 degrees of freedom
 }
 
-TEST(Sampler, ShufflesATrillionSamplesEvenlyWithoutATable) {
-  const Sampler sampler{.dataset_size = 1'000'000'000'000, .global_batch = 10'000, .shuffle = true};
+TEST(BatchSampler, ShufflesATrillionSamplesEvenlyWithoutATable) {
+  const BatchSampler sampler{
+      .epoch_size = 1'000'000'000'000, .global_batch = 10'000, .shuffle = true};
   const Indices batch = sampler.share(0, 0, 0, 1);
   EXPECT_NEAR(std::accumulate(batch.begin(), batch.end(), 0.0) / 1e16, 0.5, 0.01);
 }

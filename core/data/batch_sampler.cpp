@@ -1,4 +1,4 @@
-#include "core/data/sampler.h"
+#include "core/data/batch_sampler.h"
 
 #include <algorithm>
 #include <bit>
@@ -44,22 +44,29 @@ class Permutation {
 
 }  // namespace
 
-std::int64_t Sampler::batches_from(std::int64_t offset) const {
-  const std::int64_t left = std::max<std::int64_t>(dataset_size - offset, 0);
+std::int64_t BatchSampler::batches_from(std::int64_t offset) const {
+  const std::int64_t left = std::max<std::int64_t>(epoch_size - offset, 0);
   return (left / global_batch) + (!drop_last && left % global_batch > 0 ? 1 : 0);
 }
 
-std::int64_t Sampler::batch_size_at(std::int64_t offset) const {
-  return std::min(global_batch, dataset_size - offset);
+std::int64_t BatchSampler::batch_size_at(std::int64_t offset) const {
+  return std::min(global_batch, epoch_size - offset);
 }
 
-std::vector<std::int64_t> Sampler::share(std::int64_t epoch, std::int64_t offset, int rank,
-                                         int world_size) const {
+std::int64_t BatchSampler::share_start(std::int64_t offset, int rank, int world_size) const {
   const std::int64_t size = batch_size_at(offset);
-  const auto start_of = [&](std::int64_t part) {
-    return offset + (part * (size / world_size)) + std::min(part, size % world_size);
-  };
-  const Permutation order(dataset_size, random_for(seed, Stream::kOrder, epoch, 0).bits());
+  return offset + (rank * (size / world_size)) + std::min<std::int64_t>(rank, size % world_size);
+}
+
+std::vector<std::int64_t> BatchSampler::share(std::int64_t epoch, std::int64_t offset, int rank,
+                                              int world_size) const {
+  const auto start_of = [&](int part) { return share_start(offset, part, world_size); };
+  if (const auto listed =
+          orders ? orders->get(epoch, random_for(seed, Stream::kOrder, epoch, 0)) : nullptr;
+      listed && !listed->empty()) {
+    return {listed->begin() + start_of(rank), listed->begin() + start_of(rank + 1)};
+  }
+  const Permutation order(epoch_size, random_for(seed, Stream::kOrder, epoch, 0).bits());
   std::vector<std::int64_t> indices;
   for (std::int64_t position = start_of(rank), end = start_of(rank + 1); position < end;
        ++position) {
