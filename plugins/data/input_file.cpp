@@ -44,13 +44,20 @@ std::string InputFile::text(int64_t offset, int64_t count) const {
   return bytes;
 }
 
-std::shared_ptr<const char> InputFile::map() const {
+std::shared_ptr<const char> InputFile::map(bool reads_ahead) const {
   const auto size = static_cast<std::size_t>(size_);
   void* start = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor_, 0);
   if (start == MAP_FAILED) {
     refuse("it cannot be mapped into memory: ", c10::utils::str_error(errno));
   }
+  ::madvise(start, size, reads_ahead ? MADV_NORMAL : MADV_RANDOM);
   return {static_cast<char*>(start), [size](char* bytes) { ::munmap(bytes, size); }};
+}
+
+void InputFile::require_whole() const {
+  if (struct stat facts{}; ::fstat(descriptor_, &facts) != 0 || facts.st_size < size_) {
+    refuse("it has been truncated or removed while the run went on");
+  }
 }
 
 void require_memory(int64_t bytes, const char* remedy) {

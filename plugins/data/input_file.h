@@ -22,8 +22,10 @@ class InputFile {
   void read(int64_t offset, int64_t count, void* target) const;
   /// Fewer bytes at the file's end.
   std::string text(int64_t offset, int64_t count) const;
-  /// The whole file. It must not shrink while the result lives.
-  std::shared_ptr<const char> map() const;
+  /// The whole file. Reading a part that has since been cut off is a crash.
+  std::shared_ptr<const char> map(bool reads_ahead = true) const;
+  /// Throws if the file has shrunk since it was opened.
+  void require_whole() const;
 
  private:
   int descriptor_;

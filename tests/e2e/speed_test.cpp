@@ -119,7 +119,9 @@ TEST_F(Bench, EveryKindOfDataIsTimedAgainstPython) {
   const Json figures = Json::parse(outcome.out);
   EXPECT_EQ(figures.size(), 5);
   // Of an array of 410 MB, only a few batches are ever in memory.
-  EXPECT_LT(figures.at("an npy file of 400,000 rows").at("MB of resident memory at most"), 500);
+  EXPECT_THAT(
+      figures.at("an npy file of 400,000 rows").at("MB of private memory at most").get<double>(),
+      AllOf(::testing::Gt(20), ::testing::Lt(300)));
 }
 
 TEST_F(Bench, RefusesContendersThatTrainDifferently) {

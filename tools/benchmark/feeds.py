@@ -1,11 +1,14 @@
 """Times the data plugin against pandas and PyTorch's DataLoader, and checks how it scales."""
 
+import contextlib
 import json
 import os
+import re
 import shutil
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +21,17 @@ CONFIG = Path(__file__).parent / "configs/feed.toml"
 class Outcome:
     seconds: float  # from the command's start to its end
     rate: float  # samples a second
-    peak_mb: float
+
+
+def private_bytes_below(process: int) -> int:
+    """The anonymous memory of all descendants. A file's pages in the system's cache are not theirs."""
+    total = 0
+    with contextlib.suppress(OSError):  # A process may end meanwhile.
+        for task in Path(f"/proc/{process}/task").iterdir():
+            for child in map(int, (task / "children").read_text().split()):
+                found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{child}/status").read_text())
+                total += (1024 * int(found[1]) if found else 0) + private_bytes_below(child)
+    return total
 
 
 @dataclass(frozen=True)
@@ -43,10 +56,10 @@ class Feeds:
         keys = [f"train_dataset={dataset}", *settings, *self.bench.overrides]
         command = [str(self.bench.binary), "-C", str(CONFIG), "-o", str(run)]
         started = time.perf_counter()
-        _, peak = self.bench.execute(command + [word for key in keys for word in ("--set", key)])
+        self.bench.execute(command + [word for key in keys for word in ("--set", key)])
         seconds = time.perf_counter() - started
         rate = json.loads((run / "summary.json").read_text())["samples_per_second"]
-        return Outcome(seconds, rate, peak / 1e6)
+        return Outcome(seconds, rate)
 
     def table(self, rows: int) -> str:
         self.python("write_table", f"{rows}.csv", rows)
@@ -111,9 +124,14 @@ class Feeds:
         for kind, samples in {"npy": self.size(80_000), "jpg": self.size(24_000)}.items():
             dataset = self.shards(kind, samples)
             results[f"shards of {samples:,} {kind} files"] = self.race(dataset, "load_shards", kind)
-        large = self.train(self.arrays(10 * rows))
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(self.train, self.arrays(10 * rows))
+            peak = 0
+            while not wait([running], timeout=0.05).done:
+                peak = max(peak, private_bytes_below(os.getpid()))
+        large = running.result()
         results[f"an npy file of {10 * rows:,} rows"] = {
-            "MB of resident memory at most": large.peak_mb,
+            "MB of private memory at most": peak / 1e6,
             "seconds for an epoch": large.seconds,
             "seconds for an epoch on a tenth of the rows": self.train(small).seconds,
         }

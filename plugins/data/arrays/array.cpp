@@ -20,38 +20,44 @@ class HeldArray : public Array {
     }
   }
 
- private:
+ protected:
   at::Tensor bytes_of(std::span<const int64_t> rows) const override {
-    // index_select would first copy all of an array in Fortran's order.
-    return bytes_.is_contiguous() ? bytes_.index_select(0, as_tensor(rows))
-                                  : bytes_.index({as_tensor(rows)}).contiguous();
+    if (!bytes_.is_contiguous()) {
+      // index_select would first copy all of an array in Fortran's order.
+      return bytes_.index({as_tensor(rows)}).contiguous();
+    }
+    const at::Tensor bytes = at::empty({std::ssize(rows), row_bytes()}, at::kByte);
+    const auto* first = bytes_.const_data_ptr<uint8_t>();
+    auto* target = bytes.data_ptr<uint8_t>();
+    for (const int64_t row : rows) {
+      target = std::copy_n(first + (row * row_bytes()), row_bytes(), target);
+    }
+    return bytes;
   }
 
+ private:
   std::shared_ptr<const char> memory_;
   at::Tensor bytes_;
 };
 
-/// Unlike a mapping, it gives an error and no crash if the file shrinks, and its pages never count
-/// toward the process's memory.
-class StoredArray : public Array {
+/// A system call for each row would take longer than copying a small one, so the file is mapped.
+class MappedArray : public HeldArray {
  public:
-  StoredArray(std::unique_ptr<InputFile> file, const Layout& layout)
-      : Array(layout), file_(std::move(file)) {}
+  MappedArray(std::unique_ptr<InputFile> file, const Layout& layout)
+      : HeldArray(file->map(/*reads_ahead=*/has_large_rows(layout)), layout),
+        file_(std::move(file)) {}
+
+ protected:
+  at::Tensor bytes_of(std::span<const int64_t> rows) const override {
+    file_->require_whole();
+    return HeldArray::bytes_of(rows);
+  }
 
  private:
-  at::Tensor bytes_of(std::span<const int64_t> rows) const override {
-    const at::Tensor bytes = at::empty({std::ssize(rows), row_bytes()}, at::kByte);
-    auto* target = bytes.data_ptr<uint8_t>();
-    for (auto first = rows.begin(); first != rows.end();) {
-      int64_t count = 1;
-      while (first + count != rows.end() && first[count] == *first + count) {
-        ++count;
-      }
-      file_->read(layout().offset + (*first * row_bytes()), count * row_bytes(), target);
-      target += count * row_bytes();
-      first += count;
-    }
-    return bytes;
+  /// The system reads ahead around each page that it lacks, which for small rows is wasted.
+  static bool has_large_rows(const Layout& layout) {
+    constexpr int64_t kLargeRow = 65536;
+    return !layout.fortran_order && layout.bytes() / layout.shape.front() >= kLargeRow;
   }
 
   std::unique_ptr<InputFile> file_;
@@ -111,11 +117,7 @@ std::unique_ptr<Array> stored_array(const fs::path& file, const Layout& layout) 
     moved.offset = 0;
     return held_array(bytes, moved);
   }
-  // In Fortran's order, a sample's values are spread over the whole file.
-  if (layout.fortran_order && layout.shape.size() > 1) {
-    return held_array(input->map(), layout);
-  }
-  return std::make_unique<StoredArray>(std::move(input), layout);
+  return std::make_unique<MappedArray>(std::move(input), layout);
 }
 
 std::unique_ptr<Array> open_array(const fs::path& file, const ArrayKey& wanted) {

@@ -30,10 +30,11 @@ class Array {
   /// None if any order is as fast.
   virtual std::optional<Runs> runs() const { return std::nullopt; }
 
- private:
+ protected:
   /// A new tensor of bytes in C order, with the rows as its first dimension.
   virtual at::Tensor bytes_of(std::span<const int64_t> rows) const = 0;
 
+ private:
   Layout layout_;
   int64_t row_bytes_ = 0;
 };

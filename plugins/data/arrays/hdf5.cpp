@@ -171,9 +171,7 @@ class ChunkedArray : public Array {
     return Runs{.rows = band_rows_, .at_once = most_bands_ / 2};
   }
 
- private:
-  using Bands = std::list<std::pair<int64_t, at::Tensor>>;
-
+ protected:
   at::Tensor bytes_of(std::span<const int64_t> rows) const override {
     const at::Tensor bytes = at::empty({std::ssize(rows), row_bytes()}, at::kByte);
     auto* target = bytes.data_ptr<uint8_t>();
@@ -184,6 +182,9 @@ class ChunkedArray : public Array {
     }
     return bytes;
   }
+
+ private:
+  using Bands = std::list<std::pair<int64_t, at::Tensor>>;
 
   const at::Tensor& band(int64_t number) const {
     if (const auto found = places_.find(number); found != places_.end()) {

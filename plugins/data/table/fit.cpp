@@ -59,7 +59,7 @@ std::vector<ColumnEncoding> typed(const TableFile& file, const TableOptions& opt
                                   const std::vector<int>& columns) {
   const std::set<int> categorical = columns_named(file, options.categorical);
   std::vector<ColumnEncoding> encodings(columns.size());
-  for_each_column(columns.size(), [&](std::size_t at) {
+  in_parallel(columns.size(), [&](std::size_t at) {
     const std::string& name = file.names().begin()[columns[at]];
     file.find(name);  // Another file could not tell two columns of one name apart.
     encodings[at] = {.name = name,
@@ -97,7 +97,7 @@ void fit_categories(const TableFile& file, const TableOptions& options,
 
 }  // namespace
 
-void for_each_column(std::size_t count, const std::function<void(std::size_t)>& work) {
+void in_parallel(std::size_t count, const std::function<void(std::size_t)>& work) {
   std::vector<std::exception_ptr> errors(count);
   at::parallel_for(0, static_cast<int64_t>(count), 1, [&](int64_t first, int64_t end) {
     try {
@@ -139,7 +139,7 @@ Encoding choose_columns(const TableFile& file, const TableOptions& options,
 
 void fit_rows(const TableFile& file, const TableOptions& options, std::span<const int64_t> rows,
               Encoding& encoding) {
-  for_each_column(encoding.features.size(), [&](std::size_t at) {
+  in_parallel(encoding.features.size(), [&](std::size_t at) {
     ColumnEncoding& feature = encoding.features[at];
     if (feature.is_text) {
       fit_categories(file, options, rows, feature);

@@ -9,7 +9,7 @@ namespace data {
 
 /// Calls `work` with each number below `count`, on all of the rank's threads. Of several errors,
 /// that of the lowest number is thrown.
-void for_each_column(std::size_t count, const std::function<void(std::size_t)>& work);
+void in_parallel(std::size_t count, const std::function<void(std::size_t)>& work);
 
 /// The targets of the options, each as text or as numbers.
 std::vector<ColumnEncoding> choose_targets(const TableFile& file, const TableOptions& options);

@@ -39,33 +39,53 @@ at::Tensor RowEncoder::features(const Encoding& encoding,
   const std::size_t width = encoding.features.size();
   std::vector<Gaps> missing(width);
   std::vector<Gaps> unknown(width);
-  // Column by column, so that threads do not write to the same lines of the cache.
-  const at::Tensor columns =
-      at::empty({std::ssize(encoding.features), std::ssize(rows_)}, at::kFloat);
-  for_each_column(width, [&](std::size_t at) {
+  std::vector<std::vector<float>> codes(width);
+  std::vector<const std::vector<double>*> numbers(width);
+  in_parallel(width, [&](std::size_t at) {
     const ColumnEncoding& feature = encoding.features[at];
-    float* target = columns.data_ptr<float>() + (at * rows_.size());
     if (feature.is_text) {
-      std::ranges::copy(categories(feature, missing[at], unknown[at]), target);
-      return;
-    }
-    const std::vector<double>& values = file_->numbers(file_->find(feature.name));
-    const auto [shift, divisor] = encoding.scaling_of(feature);
-    for (const int64_t row : rows_) {
-      double value = values.begin()[row];
-      if (std::isnan(value)) {
-        missing[at].add(row);
-        value = feature.mean;
-      }
-      *target = static_cast<float>((value - shift) / divisor);
-      if (std::isinf(*target++)) {
-        refuse(file_->where(row), ": ", value, " in the column ", in_quotes(feature.name),
-               " is too large for float32");
-      }
+      codes[at] = categories(feature, missing[at], unknown[at]);
+    } else {
+      numbers[at] = &file_->numbers(file_->find(feature.name));
+      missing[at] = check_numbers(encoding, feature, *numbers[at]);
     }
   });
   report(encoding, missing, unknown, warnings);
-  return columns.t();
+
+  const at::Tensor result = at::empty({std::ssize(rows_), std::ssize(codes)}, at::kFloat);
+  auto* cells = result.data_ptr<float>();
+  // A few rows at a time, which stay in the cache while their columns are filled.
+  constexpr std::size_t kRows = 256;
+  in_parallel((rows_.size() + kRows - 1) / kRows, [&](std::size_t block) {
+    for (std::size_t at = 0; at < width; ++at) {
+      const ColumnEncoding& feature = encoding.features[at];
+      const auto [shift, divisor] = encoding.scaling_of(feature);
+      for (std::size_t row = block * kRows; row < std::min((block + 1) * kRows, rows_.size());
+           ++row) {
+        const double value = feature.is_text ? codes[at][row] : numbers[at]->begin()[rows_[row]];
+        cells[(row * width) + at] =
+            static_cast<float>(((std::isnan(value) ? feature.mean : value) - shift) / divisor);
+      }
+    }
+  });
+  return result;
+}
+
+RowEncoder::Gaps RowEncoder::check_numbers(const Encoding& encoding, const ColumnEncoding& feature,
+                                           const std::vector<double>& values) const {
+  const auto [shift, divisor] = encoding.scaling_of(feature);
+  const double reach = divisor * std::numeric_limits<float>::max();
+  Gaps missing;
+  for (const int64_t row : rows_) {
+    const double value = values.begin()[row];
+    if (std::isnan(value)) {
+      missing.add(row);
+    } else if (std::abs(value - shift) > reach) {
+      refuse(file_->where(row), ": ", value, " in the column ", in_quotes(feature.name),
+             " is too large for float32");
+    }
+  }
+  return missing;
 }
 
 void RowEncoder::report(const Encoding& encoding, const std::vector<Gaps>& missing,

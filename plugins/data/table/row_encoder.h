@@ -30,6 +30,9 @@ class RowEncoder {
 
   /// The number of each row's category, or -1.
   std::vector<float> categories(const ColumnEncoding& column, Gaps& missing, Gaps& unknown) const;
+  /// Throws for a number that float32 cannot hold once it is scaled, and finds the missing ones.
+  Gaps check_numbers(const Encoding& encoding, const ColumnEncoding& feature,
+                     const std::vector<double>& values) const;
   std::string text_at(const ColumnEncoding& column, int64_t row) const;
   void report(const Encoding& encoding, const std::vector<Gaps>& missing,
               const std::vector<Gaps>& unknown, std::vector<std::string>& warnings) const;

@@ -154,7 +154,6 @@ class Table : public BatchedDataset,
     encoder_.emplace(encoding);
     file_.reset();
     arrow::default_memory_pool()->ReleaseUnused();
-    tensors_.set("input", tensors_["input"].contiguous());
   }
 
   Batch preprocess(Batch raw) const override { return encoder_.value().encode(raw); }
