@@ -1,8 +1,10 @@
 #include "../common/columns.h"
+#include "../common/files.h"
 #include "../common/fingerprint.h"
 #include "../common/shuffle.h"
 #include "../common/wrapper.h"
 #include "components.h"
+#include "input_fingerprint.h"
 #include "run_shuffle.h"
 #include "whole_batches.h"
 
@@ -75,7 +77,7 @@ std::vector<bool> choose_held_out(const trainer::Dataset& dataset, const SplitOp
 /// Empty if the dataset has no fingerprint.
 std::string identity_of(const trainer::Dataset& dataset) {
   const auto* data = dynamic_cast<const trainer::HasFingerprint*>(&dataset);
-  const std::string text = data == nullptr ? "" : data->fingerprint();
+  const std::string text = data == nullptr ? "" : InputFingerprint::of_inputs(data->fingerprint());
   return text.empty() ? "" : c10::str(dataset.size(), " ", text);
 }
 
@@ -146,6 +148,10 @@ class Split : public common::Wrapper,
   /// From here on, both sides can give their fingerprints.
   void set_preprocessing(const std::string& fitted) override {
     Wrapper::set_preprocessing(fitted);
+    if (!is_held_out_ && context_.table() == "validation_dataset") {
+      common::warn_once(context_,
+                        "part is \"train\", so validation scores samples that are trained on");
+    }
     if (is_held_out_ && !context_.table().starts_with("train_dataset") &&
         context_.train_dataset() != nullptr) {
       const std::string identity = identity_of(whole());

@@ -33,8 +33,8 @@ class Accuracy : public trainer::Metric, public trainer::Stateless {
     }
     const torch::Tensor scores = output[options_.output].movedim(options_.class_dim, -1);
     torch::Tensor target = batch[options_.target];
-    if (target.is_floating_point() && target.dim() == scores.dim()) {
-      target = target.argmax(options_.class_dim);
+    if (target.dim() == scores.dim()) {
+      target = classes_in(target);
     }
     TORCH_CHECK(target.sizes() == scores.sizes().slice(0, scores.sizes().size() - 1), "the output ",
                 output[options_.output].sizes(), " does not fit the target ", target.sizes());
@@ -47,6 +47,19 @@ class Accuracy : public trainer::Metric, public trainer::Stateless {
   }
 
  private:
+  /// From a column of classes, or from a probability for each class.
+  torch::Tensor classes_in(const torch::Tensor& target) const {
+    if (target.size(options_.class_dim) == 1) {
+      return target.squeeze(options_.class_dim);
+    }
+    if ((((target == 0) | (target == 1)).all() & (target.sum(options_.class_dim) > 1).any())
+            .item<bool>()) {
+      throw trainer::SetupError(
+          "a sample has several labels, and an accuracy needs one class; use std.F1");
+    }
+    return target.argmax(options_.class_dim);
+  }
+
   AccuracyOptions options_;
 };
 

@@ -32,10 +32,10 @@ struct AdamWOptions : AdamOptions {
 };
 
 template <bool kDecoupled>
-class Adam : public FusedOptimizer {
+class Adam : public GroupedOptimizer {
  public:
   Adam(const AdamOptions& options, const trainer::Context& context)
-      : FusedOptimizer(options, context, Kinds{kMean, kSquare, kStep}), options_(options) {}
+      : GroupedOptimizer(options, context, Kinds{kMean, kSquare, kStep}), options_(options) {}
 
  private:
   void update(Work& work) override {

@@ -49,11 +49,17 @@ struct RateOptions {
 };
 
 /// What the optimizers share: parameter groups, and state that is saved by parameter name.
-class GroupedOptimizer : public trainer::Optimizer {
+class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
  public:
   double rate() const final { return rate_; }
 
   void step(double rate_factor) final { step_groups(rate_factor, std::nullopt, std::nullopt); }
+
+  void fused_step(double rate_factor, const at::Tensor& divisor, const at::Tensor& skip) final {
+    // With a divisor, the kernels also write each gradient back.
+    const bool is_one = divisor.is_cpu() && *divisor.const_data_ptr<float>() == 1;
+    step_groups(rate_factor, is_one ? std::nullopt : MaybeTensor(divisor), skip);
+  }
 
   void save_state(trainer::State& state) const final {
     for (const Group& group : groups_) {
@@ -125,9 +131,40 @@ class GroupedOptimizer : public trainer::Optimizer {
     }
   }
 
- private:
-  friend class FusedOptimizer;
+  /// Runs an update that knows neither `divisor` nor `skip`. Reading `skip` would wait for a GPU,
+  /// so there each parameter is updated anyway, and then gets its old values back if it is set.
+  static void run_unfused(Work& work, const std::function<void(Work&)>& plain) {
+    if (work.divisor) {
+      at::_foreach_div_(work.gradients, work.divisor->reshape({}));
+    }
+    if (!work.skip || work.skip->is_cpu()) {
+      if (!work.skip || work.skip->item<float>() == 0) {
+        plain(work);
+      }
+      return;
+    }
+    const at::Tensor skips = work.skip->reshape({}) != 0;
+    for (std::size_t index = 0; index < work.parameters.size(); ++index) {
+      Work one{.lr = work.lr,
+               .weight_decay = work.weight_decay,
+               .parameters = {work.parameters[index]},
+               .gradients = {work.gradients[index]},
+               .divisor = {},
+               .skip = {}};
+      std::vector<std::pair<at::Tensor, at::Tensor>> kept = {
+          {one.parameters[0], one.parameters[0].clone()}};
+      for (const auto& [kind, tensors] : work.state) {
+        one.state[kind] = {tensors[index]};
+        kept.emplace_back(tensors[index], tensors[index].clone());
+      }
+      plain(one);
+      for (const auto& [tensor, before] : kept) {
+        tensor.copy_(at::where(skips, before, tensor));
+      }
+    }
+  }
 
+ private:
   virtual void update(Work& work) = 0;
 
   struct Slot {
@@ -188,19 +225,6 @@ class GroupedOptimizer : public trainer::Optimizer {
 
   double rate_;
   std::vector<Group> groups_;
-};
-
-/// One whose `update` uses the Work's `divisor` and `skip`.
-class FusedOptimizer : public GroupedOptimizer, public trainer::FusesStep {
- public:
-  void fused_step(double rate_factor, const at::Tensor& divisor, const at::Tensor& skip) final {
-    // With a divisor, the kernels also write each gradient back.
-    const bool is_one = divisor.is_cpu() && *divisor.const_data_ptr<float>() == 1;
-    step_groups(rate_factor, is_one ? std::nullopt : MaybeTensor(divisor), skip);
-  }
-
- protected:
-  using GroupedOptimizer::GroupedOptimizer;
 };
 
 }  // namespace standard

@@ -9,7 +9,7 @@ Labels::Labels(const torch::Tensor& output, const torch::Tensor& given,
                                       : tensor.unsqueeze(-1);
   };
   // Without a dimension of classes, as in [N] or in a mask's [N, H, W], there is one logit.
-  const int64_t dimensions = std::max<int64_t>({output.dim(), given.dim(), 2});
+  const auto dimensions = std::max<int64_t>({output.dim(), given.dim(), 2});
   logits = classes_last(output, dimensions);
   target = classes_last(given, dimensions);
   const auto places = [](const torch::Tensor& tensor) {

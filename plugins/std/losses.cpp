@@ -39,7 +39,7 @@ class CrossEntropy : public trainer::Loss {
 
   LossValue compute(const Batch& output, const Batch& batch) override {
     const torch::Tensor scores = in_full_precision(output[options_.output]);
-    const torch::Tensor& given = batch[options_.target];
+    const torch::Tensor given = target_for(scores, batch[options_.target]);
     if (const int64_t count = count_on_cpu(scores, given); count > 0) {
       return {.mean = at::cross_entropy_loss(scores, given, {}, at::Reduction::Mean,
                                              options_.ignore_index, options_.label_smoothing),
@@ -69,6 +69,21 @@ class CrossEntropy : public trainer::Loss {
   }
 
  private:
+  /// Integers may also come as a column of classes, [N, 1], or one-hot.
+  torch::Tensor target_for(const torch::Tensor& scores, const torch::Tensor& target) const {
+    if (scores.dim() > 1 && scores.size(options_.class_dim) == 1) {
+      throw trainer::SetupError(
+          "the model has one output, whose cross-entropy is always 0\nfor classes, give it an "
+          "output for each, and make sure that the targets are integers; for one logit, use "
+          "std.binary_cross_entropy, and for a quantity, std.mse_loss");
+    }
+    if (target.is_floating_point() || target.dim() != scores.dim()) {
+      return target;
+    }
+    return target.sizes() == scores.sizes() ? target.to(scores.scalar_type())
+                                            : target.squeeze(options_.class_dim);
+  }
+
   /// The number of targets that count, for a classifier's [N, C] output on a CPU, and otherwise 0.
   /// There the general way's small operations double the loss's time, which adds about 5% to the
   /// step of a small MLP.

@@ -1,3 +1,4 @@
+#include "../common/columns.h"
 #include "../common/wrapper.h"
 #include "components.h"
 
@@ -71,7 +72,9 @@ double paste_box(const at::Tensor& image, const at::Tensor& other, double share,
 
 /// The partner comes from the whole dataset, and not from the batch, so that a sample does not
 /// depend on the world size.
-class Mixup : public common::Wrapper, public trainer::ShufflesItself {
+class Mixup : public common::Wrapper,
+              public trainer::ServesColumns,
+              public trainer::ShufflesItself {
  public:
   Mixup(const MixupOptions& options, const trainer::Context& context)
       : Wrapper({&context.create(options.dataset)}), options_(options) {
@@ -91,6 +94,12 @@ class Mixup : public common::Wrapper, public trainer::ShufflesItself {
         std::max(Wrapper::num_classes(), std::ssize(class_names())));
   }
 
+  /// A sample counts as what it was before it was mixed.
+  at::Tensor column(std::string_view name) const override {
+    return name == "target" ? common::column_of(*parts().front(), "target", /*unreadable=*/-100)
+                            : common::served_column(*parts().front(), name);
+  }
+
   std::vector<int64_t> shuffled(Random& random) const override {
     return common::own_order(*parts().front(), random);
   }
@@ -103,7 +112,7 @@ class Mixup : public common::Wrapper, public trainer::ShufflesItself {
 
   Batch get(int64_t index, Random& random) const override {
     Batch sample = parts().front()->get(index, random);
-    at::Tensor input = sample["input"].to(at::kFloat, false, /*copy=*/true);
+    const at::Tensor input = sample["input"].to(at::kFloat, false, /*copy=*/true);
     at::Tensor target = as_reals(sample["target"]);
     const Batch other = random.chance(options_.probability) && !sample.is_skipped()
                             ? parts().front()->get(random.integer_inclusive(0, size() - 1), random)
@@ -137,7 +146,7 @@ class Mixup : public common::Wrapper, public trainer::ShufflesItself {
     if (target.dim() > 1 && !target.is_floating_point()) {
       throw trainer::SetupError("it cannot mix masks; a target must be a class, or reals");
     }
-    if (target.is_floating_point() || target.dim() > 0) {
+    if (target.is_floating_point() || target.numel() > 1) {
       return target.to(at::kFloat);
     }
     if (target.item<int64_t>() >= classes_) {

@@ -48,7 +48,7 @@ int64_t count_inputs(const trainer::Dataset& dataset) {
 
 int64_t count_outputs(const trainer::Dataset& dataset) {
   const at::Tensor target = first_sample(dataset, "target");
-  if (target.is_floating_point() || target.dim() > 0) {
+  if (target.is_floating_point() || target.numel() > 1) {
     return target.numel();
   }
   const auto* classes = dynamic_cast<const trainer::HasClasses*>(&dataset);

@@ -79,6 +79,10 @@ class Muon : public GroupedOptimizer {
   static constexpr const char* kBuffer = "momentum_buffer";
 
   void update(Work& work) override {
+    run_unfused(work, [this](Work& plain) { update_plainly(plain); });
+  }
+
+  void update_plainly(Work& work) const {
     if (!work.state.contains(kBuffer)) {
       at::_foreach_add_(work.state[kStep], 1);
       at::_fused_adamw_(work.parameters, work.gradients, work.state["exp_avg"],

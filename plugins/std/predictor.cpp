@@ -60,20 +60,21 @@ Row whole_row(const Batch& batch, std::size_t sample, int64_t index, const Row& 
   return row;
 }
 
+/// A probability for each class, as mixup gives, is one label.
+int64_t count_labels(const trainer::Dataset& dataset) {
+  trainer::Random random{0};
+  const Batch sample = dataset.get(0, random);
+  const int64_t count = sample.contains("target") ? sample["target"].numel() : 0;
+  const auto* classes = dynamic_cast<const trainer::HasClasses*>(&dataset);
+  return count == 2 && classes != nullptr && classes->num_classes() == 2 ? 1 : count;
+}
+
 }  // namespace
 
 Predictor::Predictor(const trainer::Context& context) : context_(context) {
   if (const auto* loss = dynamic_cast<const trainer::AppliesSigmoid*>(&*context.loss());
       loss != nullptr && loss->applies_sigmoid()) {
-    sigmoid_targets_ =
-        context
-            .data_size("targets",
-                       [](const trainer::Dataset& dataset) {
-                         trainer::Random random{0};
-                         const Batch sample = dataset.get(0, random);
-                         return sample.contains("target") ? sample["target"].numel() : 0;
-                       })
-            .value_or(0);
+    sigmoid_targets_ = context.data_size("targets", count_labels).value_or(0);
   }
 }
 

@@ -46,6 +46,10 @@ class RmsProp : public GroupedOptimizer {
   }
 
   void update(Work& work) override {
+    run_unfused(work, [this](Work& plain) { update_plainly(plain); });
+  }
+
+  void update_plainly(Work& work) const {
     const std::vector<at::Tensor> gradients =
         work.weight_decay == 0
             ? work.gradients

@@ -20,11 +20,11 @@ struct SgdOptions : RateOptions {
   }
 };
 
-class Sgd : public FusedOptimizer {
+class Sgd : public GroupedOptimizer {
  public:
   Sgd(const SgdOptions& options, const trainer::Context& context)
-      : FusedOptimizer(options, context,
-                       std::vector<std::string>(options.momentum > 0 ? 1 : 0, kMomentum)),
+      : GroupedOptimizer(options, context,
+                         std::vector<std::string>(options.momentum > 0 ? 1 : 0, kMomentum)),
         momentum_(options.momentum),
         nesterov_(options.nesterov) {
     TORCH_CHECK(!nesterov_ || momentum_ > 0, "nesterov needs a momentum above 0");

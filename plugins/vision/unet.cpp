@@ -39,10 +39,11 @@ class Unet : public trainer::Model {
  public:
   explicit Unet(const UnetOptions& options) {
     int64_t width = options.width;
-    down_.push_back(register_module("down0", two_convolutions(options.in_channels, width)));
+    down_.emplace_back(register_module("down0", two_convolutions(options.in_channels, width)));
     for (int64_t level = 1; level <= options.depth; ++level, width *= 2) {
-      down_.push_back(register_module(c10::str("down", level), two_convolutions(width, 2 * width)));
-      up_.push_back(register_module(c10::str("up", level), two_convolutions(3 * width, width)));
+      down_.emplace_back(
+          register_module(c10::str("down", level), two_convolutions(width, 2 * width)));
+      up_.emplace_back(register_module(c10::str("up", level), two_convolutions(3 * width, width)));
     }
     head_ = register_module("head", nn::Conv2d(options.width, options.num_classes, 1));
   }

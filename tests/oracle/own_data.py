@@ -95,6 +95,8 @@ def tables():
     like("indexed.tsv")
     train.astype({"city": "category"}).to_parquet("plain.parquet", row_group_size=25)
     like("plain.parquet")
+    train.set_index(pd.Index(range(0, 120, 2), name="id").astype(str)).to_parquet("ids.parquet")
+    like("ids.parquet")
     body = train.rename(columns={"label": " Label"}).to_csv(
         index=False, sep=";", decimal=",", lineterminator="\r\n"
     )
@@ -153,6 +155,8 @@ def bad_tables():
     bad("a,y\n1,0\n\n2,1\n3O,0\n", ':5: "3O" in the column "a" is not a number')
     bad("a,y\n2024-01-02,0\n2024-01-03,1\n", ':2: "2024-01-02"', "categorical")
     bad("a;y\n1.234;0\n5.678;1\n", ':2: "1.234"', "set decimal")
+    bad("a;v;y\n1,126;1.2;0\n", ':2: "1,126"', "set decimal", ignore=["v"])
+    bad("a,y\n" + "".join(f"{n},0\n?,1\n?,0\n" for n in range(10)), ':3: "?"', "missing_values")
     bad("a,y\n1,0\ninf,1\n", ':3: the column "a" is infinite')
     bad("a,y\n1,1\n2,-1\n", ":3: -1", "categorical")
     bad("a,y\n1,0\n,1\n", ':3: the column "a" has no value', on_missing="stop")
@@ -279,6 +283,7 @@ def bad_arrays():
     bad("x.pt", "pickle")
     np.save("short", values[:49])
     bad("short.npy", "has 49 samples", "has 50")
+    bad("x.npy", "whole numbers", dtype="int64")
     np.save("none", values[:0])
     bad("none.npy", "no values")
     Path("twice.npy").write_bytes(2 * Path("x.npy").read_bytes())
@@ -311,7 +316,10 @@ def shards():
                     "jpg" if index % 2 else "png": picture,
                     "cls": index % 3,
                     "depth.npy": np.asfortranarray(RANDOM.random((2, 3))),
-                    "json": {"meta": {"box": [index, 0.5]}, "kind": "ba"[index % 2]},
+                    "json": {
+                        "meta": {"box": [index, 1 if index else 0.5]},
+                        "kind": "ba"[index % 2],
+                    },
                     "flac": sound(100 + index),
                 }
             )

@@ -11,7 +11,7 @@ class OwnData : public WithPython {
  protected:
   OwnData() {
     write("base.toml", R"([model]
-path = "probe.PassOn"
+path = "probe.Relay"
 
 [loss_function]
 path = "std.model_loss"

@@ -15,7 +15,7 @@ constexpr const char* kTable =
 constexpr const char* kArrays =
     "{ path = 'data.Arrays', args.arrays = [{ name = 'input', file = 'x.npy' }, "
     "{ name = 'target', file = 'y.npy' }] }";
-constexpr const char* kShards =
+constexpr const char* kTarFiles =
     "{ path = 'data.Shards', args = { files = 'shards', mixed_shards = 2, shuffle_window = 3, "
     "cache_dir = 'cache' } }";
 
@@ -91,12 +91,15 @@ std::vector<std::pair<const char*, Words>> every_order() {
   const auto sampler = [](const std::string& table) { return "train_dataset.sampler=" + table; };
   return {{"Table", {training(kTable)}},
           {"Arrays", {training(kArrays)}},
-          {"Shards", {training(kShards)}},
-          {"Split", {training(wrapped("data.Split", kShards, "stratify = true"))}},
+          {"Shards", {training(kTarFiles)}},
+          {"Split", {training(wrapped("data.Split", kTarFiles, "stratify = true"))}},
           {"Concat",
-           {training(c10::str("{ path = 'data.Concat', args.datasets = [", kShards, ", ", kArrays,
+           {training(c10::str("{ path = 'data.Concat', args.datasets = [", kTarFiles, ", ", kArrays,
                               "] }"))}},
-          {"Balanced", {training(kShards), sampler("{ path = 'std.Balanced' }")}},
+          {"Balanced", {training(kTarFiles), sampler("{ path = 'std.Balanced' }")}},
+          {"Mixup",
+           {training(wrapped("std.Mixup", kArrays, "probability = 0")),
+            sampler("{ path = 'std.Balanced' }")}},
           {"Weighted", {training(kTable), sampler("{ path = 'std.Weighted', args.samples = 44 }")}},
           {"ByLength",
            {training(kTable),
@@ -146,7 +149,7 @@ TEST_F(Order, ByLengthPutsSimilarLengthsSideBySide) {
   }
   pack();
   const Indices order =
-      order_of({c10::str("train_dataset=", kShards),
+      order_of({c10::str("train_dataset=", kTarFiles),
                 "train_dataset.args.fields=[{ name = 'input', extension = 'npy', pad_dim = 0 }]",
                 "train_dataset.sampler={ path = 'std.ByLength', args.pool = 30 }"});
   EXPECT_EQ(std::set(order.begin(), order.end()).size(), 60);
@@ -169,7 +172,7 @@ TEST_F(Order, ASampleThatComesTwiceIsAugmentedAnewAndAWildIndexIsRefused) {
 }
 
 TEST_F(Order, ShardsAreReadAFewAtATimeAndMostlyInSequence) {
-  const Indices order = order_of({c10::str("train_dataset=", kShards)});
+  const Indices order = order_of({c10::str("train_dataset=", kTarFiles)});
   ASSERT_EQ(std::set(order.begin(), order.end()).size(), 60);
   std::map<int64_t, int64_t> read_of;
   for (const int64_t id : order) {
@@ -181,13 +184,13 @@ TEST_F(Order, ShardsAreReadAFewAtATimeAndMostlyInSequence) {
   for (const auto& entry : fs::directory_iterator("cache")) {
     fs::resize_file(entry, entry.file_size() - 1);
   }
-  EXPECT_EQ(order_of({c10::str("train_dataset=", kShards)}), order);
+  EXPECT_EQ(order_of({c10::str("train_dataset=", kTarFiles)}), order);
 }
 
 TEST_F(Order, ABadSampleOfAShardIsNamedAndCounted) {
   write("parts/3/31.npy", "damaged");
   pack();
-  const Words flags = set({c10::str("train_dataset=", kShards)});
+  const Words flags = set({c10::str("train_dataset=", kTarFiles)});
   EXPECT_THAT(train("run", flags).err, has("3.tar, sample \"parts/3/31\"", "skipped"));
   EXPECT_EQ(summary("run")["skipped_samples"], 1);
   EXPECT_THAT(failure(1, "stops", flags + set({"train_dataset.args.on_bad_sample=stop"})),
@@ -226,6 +229,15 @@ TEST_F(Order, ASampleOnBothSidesIsRefused) {
     EXPECT_THAT(failure(2, "run", set({"train_dataset=" + training, held_out})),
                 has("of its 12 samples are also trained on"));
   }
+}
+
+TEST_F(Order, ASampleOnBothSidesIsRefusedThoughOnlyOneHasAWeight) {
+  const std::string plain =
+      "{ path = 'data.Table', args = { file = 't.csv', target = 'y', features = ['id'] } }";
+  EXPECT_THAT(failure(2, "run",
+                      set({"train_dataset=" + wrapped("data.Split", kTable, "stratify = true"),
+                           "validation_dataset=" + wrapped("data.Split", plain, "seed = 0")})),
+              has("also trained on"));
 }
 
 TEST_F(Order, ConcatRefusesSamplesThatAreNotAlike) {

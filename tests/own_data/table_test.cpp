@@ -142,7 +142,50 @@ TEST_F(Tables, TargetsThatDoNotFitTheLossAreRefused) {
   EXPECT_THAT(
       failure(2, "run",
               set({"loss_function.path=std.binary_cross_entropy", "model.args.out_features=1"})),
-      has("a target is 2", "0 or 1"));
+      has("a target is 2", "0 or 1", "no row has class 0"));
+  write("train.csv", "a,label,price,odd\n1,1,0,1\n2,0.5,0,1\n");
+  EXPECT_THAT(failure(2, "run", {}), has("one output, whose cross-entropy is always 0"));
+  write("train.csv", "a,label,price,odd\n1,1,0,1\n2,0,0,1\n");
+  const std::string labels =
+      "{ path = 'data.Table', args = { file = 'train.csv', target = ['label', 'odd'], ignore = [] "
+      "} }";
+  EXPECT_THAT(
+      failure(2, "run",
+              set({"train_dataset=" + labels, "validation_dataset=" + labels,
+                   "metrics.a.path=std.Accuracy", "loss_function.path=std.binary_cross_entropy"})),
+      has("several labels"));
+}
+
+TEST_F(Tables, ValuesFarFromZeroKeepTheirDigitsInAnExport) {
+  write("train.csv", rows(1'700'000'000));
+  write("new.csv", "size,city\n1700050577,Oslo\n");
+  train("run");
+  ASSERT_EQ(trainer({"--export", "run", "-o", "model.torchscript"}).status, 0);
+  const at::Tensor raw = at::tensor({1700050577.0, 1.0}, at::kDouble).unsqueeze(0);
+  EXPECT_NEAR(torch::jit::load("model.torchscript")
+                  .forward({raw})
+                  .toTensor()
+                  .softmax(1)[0][1]
+                  .item<double>(),
+              last_cell(predicted({"-P", "run"}).at(1)), 1e-5);
+}
+
+TEST_F(Tables, ClassesMayComeAsAColumnOrOneHot) {
+  at::manual_seed(0);
+  const at::Tensor classes = at::arange(8) % 3;
+  write("x.npy", npy(at::rand({8, 2})));
+  const std::string arrays =
+      "{ inherit = false, path = 'data.Arrays', args.arrays = [{ name = 'input', file = 'x.npy' }, "
+      "{ name = 'target', file = 'y.npy' }] }";
+  for (int number = 0;
+       const at::Tensor& target : {classes, classes.unsqueeze(1), at::one_hot(classes)}) {
+    write("y.npy", npy(target));
+    const std::string run = std::to_string(number++);
+    train(run, set({"train_dataset=" + arrays, "validation_dataset=" + arrays,
+                    "metrics.a.path=std.Accuracy"}));
+    EXPECT_LT(largest_difference(weights(run), weights("0")), 1e-4);
+    EXPECT_EQ(summary(run)["scores"]["a"], summary("0")["scores"]["a"]);
+  }
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ void try_array(std::string_view bytes) {
   for (const auto& entry : safetensors_entries(bytes)) {
     const Layout layout = safetensors_layout(bytes, entry.second);
     layout.require_within(std::ssize(bytes));
-    layout.values_of(layout.view_bytes(bytes.data()).clone());
+    layout.values_of(layout.view_bytes(&bytes.front()).clone());
   }
 }
 

@@ -87,7 +87,10 @@ TEST_P(ManualPage, WorksAsWritten) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, ManualPage, ::testing::ValuesIn(pages_with_examples()),
-                         [](const auto& page) { return page.param.stem().string(); });
+                         [](const auto& page) {
+                           return std::regex_replace(page.param.stem().string(), std::regex("-"),
+                                                     "_");
+                         });
 
 using Manual = WithPython;
 

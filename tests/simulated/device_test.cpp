@@ -24,6 +24,19 @@ TEST_F(SimulatedGpu, AStepThatDoesNotLogNeverWaits) {
   EXPECT_THAT(between_updates(2, 5), ElementsAre());
 }
 
+TEST_F(SimulatedGpu, OptimizersWithoutAFusedKernelSkipAStepAsOnACpu) {
+  for (const std::string name : {"RMSprop", "Muon"}) {
+    const Words flags =
+        set({"optimizer={ path = 'std." + name + "', args.lr = 0.01 }",
+             "train_dataset.args.nan_at=[3]", "validation_dataset=false",
+             "trainer.train={ on_non_finite = 'skip', epochs = 2, clip_grad_norm_value = 0.1 }"});
+    simulate("gpu" + name, flags);
+    train(name, flags);
+    EXPECT_EQ(summary("gpu" + name)["skipped_steps"], 2);
+    EXPECT_LT(largest_difference(weights("gpu" + name), weights(name)), 1e-5) << name;
+  }
+}
+
 TEST_F(SimulatedGpu, UseAmpCoversOnlyTraining) {
   const auto loss = [](const std::string& folder, const Words& flags) {
     simulate(folder, flags);

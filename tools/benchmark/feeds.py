@@ -24,7 +24,7 @@ class Outcome:
 
 
 def private_bytes_below(process: int) -> int:
-    """The anonymous memory of all descendants. A file's pages in the system's cache are not theirs."""
+    """The anonymous memory of all descendants, which leaves out the system's cache of files."""
     total = 0
     with contextlib.suppress(OSError):  # A process may end meanwhile.
         for task in Path(f"/proc/{process}/task").iterdir():

@@ -187,6 +187,7 @@ class detail::SessionHost {
   }
 
   core::Interrupts interrupts;
+  bool has_warned_of_scaling = false;
   library::Surroundings surroundings;
 
  private:
@@ -263,6 +264,12 @@ Batch Session::predict(const Batch& batch, std::string_view model) {
     const core::Runtime& runtime = host_->rank().runtime;
     const c10::DeviceGuard device(runtime.device);
     core::Components& components = host_->session().components();
+    if (!components.data_info.preprocessing.empty() &&
+        !std::exchange(host_->has_warned_of_scaling, true)) {
+      host_->rank().log.warn(
+          "predict() does not apply the training set's scaling and categories; for raw values, run "
+          "a model from trainer --export");
+    }
     const core::EvalMode eval_mode(components.models);
     const core::Autocast autocast(runtime.device, runtime.eval_precision);
     return components.find_model(model).forward(library::moved_to(batch, runtime.device));

@@ -3,9 +3,9 @@
 #include <mutex>
 
 #include "../../common/files.h"
-#include "../../common/fingerprint.h"
 #include "../../common/shuffle.h"
 #include "../components.h"
+#include "../input_fingerprint.h"
 #include "../refuse.h"
 #include "../run_shuffle.h"
 #include "../table/encoding.h"
@@ -26,7 +26,7 @@ struct ArrayOptions : Conversion {
 
   static void describe(trainer::Args<ArrayOptions>& args) {
     args.field("name", &ArrayOptions::name,
-               "The name of the batch's tensor, such as \"input\" or \"target\".")
+               R"(The name of the batch's tensor, such as "input" or "target".)")
         .required();
     args.field("file", &ArrayOptions::file, "An npy, npz, safetensors or HDF5 file.")
         .required()
@@ -79,8 +79,9 @@ class Arrays : public BatchedDataset,
         refuse(parts_.front().place, " has ", count, " samples, and ", part.place, " has ",
                part.array->size(), "; the first dimension of every array must be the samples");
       }
-      // The last row is the one that a file cut short lacks.
-      part.read(std::array{count - 1});
+      // A damaged end, or labels that do not fit their type, should show before the first step.
+      part.read(part.has_one_value() && own.dtype == "int64" ? common::count_up(count)
+                                                             : Indices{count - 1});
     }
   }
 
@@ -108,15 +109,15 @@ class Arrays : public BatchedDataset,
 
   at::Tensor column(std::string_view name) const override {
     const Part* part = find(name);
-    return part == nullptr || part->array->layout().shape.size() > 1
+    return part == nullptr || !part->has_one_value()
                ? at::Tensor()
-               : part->read(common::count_up(size()));
+               : part->read(common::count_up(size())).flatten();
   }
 
   int64_t num_classes() const override {
     std::call_once(has_counted_, [&] {
       const Part* target = find("target");
-      if (target != nullptr && target->array->layout().shape.size() == 1 &&
+      if (target != nullptr && target->has_one_value() &&
           target->read(std::array<int64_t, 1>{0}).scalar_type() == at::kLong) {
         classes_ = std::max<int64_t>(column("target").max().item<int64_t>(), -1) + 1;
       }
@@ -127,7 +128,7 @@ class Arrays : public BatchedDataset,
 
   std::string fingerprint() const override {
     constexpr int64_t kMostBytes = 4 << 20U;
-    common::Fingerprint result;
+    InputFingerprint result;
     for (const Part& part : parts_) {
       const Array& array = *part.array;
       const int64_t count =
@@ -137,7 +138,7 @@ class Arrays : public BatchedDataset,
         rows.push_back(row);
       }
       const at::Tensor values = at_place(part.place, [&] { return array.read(rows); });
-      result.add(part.options.name).add(values.const_data_ptr(), values.nbytes());
+      result.add(part.options.name, values);
     }
     return result.text();
   }
@@ -164,6 +165,10 @@ class Arrays : public BatchedDataset,
   void set_preprocessing(const std::string& fitted) override {
     if (!fitted.empty()) {
       encoder_.emplace(Encoding::parse(fitted));
+      // A value such as a time would lose its last digits before its mean is subtracted.
+      for (Part& part : parts_) {
+        part.options.dtype = part.options.name == "input" ? "float64" : part.options.dtype;
+      }
     }
   }
   Batch preprocess(Batch raw) const override { return encoder_ ? encoder_->encode(raw) : raw; }
@@ -176,7 +181,10 @@ class Arrays : public BatchedDataset,
     std::unique_ptr<Array> array = {};
 
     at::Tensor read(std::span<const int64_t> rows) const {
-      return options.convert(at_place(place, [&] { return array->read(rows); }));
+      return at_place(place, [&] { return options.convert(array->read(rows)); });
+    }
+    bool has_one_value() const {
+      return c10::multiply_integers(array->layout().shape) == array->size();
     }
   };
 

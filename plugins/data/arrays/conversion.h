@@ -5,6 +5,8 @@
 
 #include <map>
 
+#include "../refuse.h"
+
 namespace data {
 
 /// From a file's numbers to the tensor that the model gets.
@@ -35,6 +37,9 @@ struct Conversion {
     const at::Tensor scaled = scale == 1 ? values : reals * scale;
     if (dtype == "auto") {
       return scaled.to(is_real || scale != 1 ? real : at::kLong);
+    }
+    if (dtype == "int64" && scaled.is_floating_point() && !scaled.equal(scaled.round())) {
+      refuse("dtype is \"int64\", and not all of its values are whole numbers");
     }
     return dtype == "same" ? scaled : scaled.to(named.at(dtype));
   }

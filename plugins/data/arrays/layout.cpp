@@ -183,7 +183,7 @@ Layout safetensors_layout(std::string_view start, const std::string& entry) {
 at::Tensor parse_npy(std::string_view bytes) {
   const Layout layout = npy_layout(bytes);
   layout.require_within(std::ssize(bytes));
-  return layout.values_of(layout.view_bytes(bytes.data()).clone(at::MemoryFormat::Contiguous));
+  return layout.values_of(layout.view_bytes(&bytes.front()).clone(at::MemoryFormat::Contiguous));
 }
 
 }  // namespace data

@@ -21,14 +21,14 @@ struct Field : Conversion {
 
   static void describe(trainer::Args<Field>& args) {
     args.field("name", &Field::name,
-               "The name of the batch's tensor, such as \"input\" or \"target\".")
+               R"(The name of the batch's tensor, such as "input" or "target".)")
         .required();
     args.field("extension", &Field::extension,
                "What follows the first dot in the member's name, such as \"jpg\" or \"mask.npy\". "
                "Of several, the first that a sample has is taken.")
         .required();
     args.field("key", &Field::key,
-               "The value to take from a JSON object, such as \"label\" or \"meta.score\".");
+               R"(The value to take from a JSON object, such as "label" or "meta.score".)");
     args.field("classes", &Field::classes,
                "The names of the classes, in the order of their numbers. A text is then turned "
                "into its class's number.");

@@ -93,7 +93,7 @@ class Shards : public trainer::Dataset,
     }
     // A wrong key or decoder fails on every sample, and should do so before the first step.
     Random random{0};
-    read_or_replace(0, random, /*warns=*/false);
+    first_ = read_or_replace(0, random, /*warns=*/false);
   }
 
   /// For --predict: the samples of a shard, or a file by itself as the only sample.
@@ -302,10 +302,27 @@ class Shards : public trainer::Dataset,
         refuse(name_of(index), ", ", in_quotes(fields_[number].name), ": ", problem.what());
       }
     }
+    match_types(sample, index);
     if (!keys_.empty()) {
       sample.set_text(c10::str(common::kCopiedColumn, "key"), {keys_.begin()[index]});
     }
     return sample;
+  }
+
+  /// JSON writes the real number 3.0 as 3, too.
+  void match_types(Batch& sample, int64_t index) const {
+    for (const auto& [name, model] : first_.tensors()) {
+      if (!sample.contains(name) || sample[name].scalar_type() == model.scalar_type()) {
+        continue;
+      }
+      if (!model.is_floating_point()) {
+        throw trainer::SetupError(c10::str(name_of(index), ": ", in_quotes(name),
+                                           " is of the type ", sample[name].scalar_type(),
+                                           ", and in the first sample of ", model.scalar_type(),
+                                           "\nset that field's dtype, such as to \"float32\""));
+      }
+      sample.set(name, sample[name].to(model.scalar_type()));
+    }
   }
 
   /// The keys of a large set would fill the memory, so the index is read again for one.
@@ -355,6 +372,7 @@ class Shards : public trainer::Dataset,
   Indices labels_;
   /// Only for --predict.
   std::vector<std::string> keys_;
+  Batch first_;
   common::Fingerprint names_;
   const trainer::Transform* image_decoder_ = nullptr;
   const trainer::Transform* audio_decoder_ = nullptr;

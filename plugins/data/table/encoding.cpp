@@ -10,9 +10,9 @@
 namespace data {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
-ColumnEncoding column_from(const Json& json) {
+ColumnEncoding column_from(const OrderedJson& json) {
   return {.name = json.at("name"),
           .is_text = json.contains("categories"),
           .categories = json.value("categories", std::vector<std::string>()),
@@ -21,10 +21,10 @@ ColumnEncoding column_from(const Json& json) {
           .variance = json.value("variance", 0.0)};
 }
 
-Json columns_as_json(const std::vector<ColumnEncoding>& columns, bool with_statistics) {
-  Json list = Json::array();
+OrderedJson columns_as_json(const std::vector<ColumnEncoding>& columns, bool with_statistics) {
+  OrderedJson list = OrderedJson::array();
   for (const ColumnEncoding& column : columns) {
-    Json& entry = list.emplace_back(Json{{"name", column.name}});
+    OrderedJson& entry = list.emplace_back(OrderedJson{{"name", column.name}});
     if (column.is_text) {
       entry["categories"] = column.categories;
     } else if (with_statistics) {
@@ -75,7 +75,7 @@ void ColumnEncoding::add_categories(const std::vector<std::string>& values) {
 
 Encoding Encoding::parse(const std::string& json) {
   try {
-    const Json whole = Json::parse(json);
+    const OrderedJson whole = OrderedJson::parse(json);
     if (whole.at("table_format") != 1) {
       refuse("the weights' scaling and categories are from a later release of trainer");
     }
@@ -85,17 +85,17 @@ Encoding Encoding::parse(const std::string& json) {
                            column_from);
     std::ranges::transform(whole.at("targets"), std::back_inserter(encoding.targets), column_from);
     return encoding;
-  } catch (const Json::exception&) {
+  } catch (const OrderedJson::exception&) {
     refuse("the training set's preprocessing is not that of a data.Table");
   }
 }
 
 std::string Encoding::to_json() const {
-  return Json{{"table_format", 1},
-              {"scale", standardizes ? "standard" : "none"},
-              {"features", columns_as_json(features, /*with_statistics=*/true)},
-              {"target_type", has_real_targets ? "real" : "class"},
-              {"targets", columns_as_json(targets, /*with_statistics=*/false)}}
+  return OrderedJson{{"table_format", 1},
+                     {"scale", standardizes ? "standard" : "none"},
+                     {"features", columns_as_json(features, /*with_statistics=*/true)},
+                     {"target_type", has_real_targets ? "real" : "class"},
+                     {"targets", columns_as_json(targets, /*with_statistics=*/false)}}
       .dump();
 }
 
@@ -118,11 +118,15 @@ Encoder::Encoder(const Encoding& encoding) {
       category.push_back(feature.is_text ? number : -1);
     }
     std::tie(shift.emplace_back(), divisor.emplace_back()) = encoding.scaling_of(feature);
+    constexpr double kFarFromZero = 1e4;
+    if (std::abs(shift.back()) > kFarFromZero * divisor.back()) {
+      raw_type_ = at::kDouble;
+    }
     filling.push_back(feature.is_text ? -1 : feature.mean);
   }
-  shift_ = at::tensor(shift, at::kFloat);
-  divisor_ = at::tensor(divisor, at::kFloat);
-  filling_ = at::tensor(filling, at::kFloat);
+  shift_ = at::tensor(shift, raw_type_);
+  divisor_ = at::tensor(divisor, raw_type_);
+  filling_ = at::tensor(filling, raw_type_);
   if (std::ranges::any_of(encoding.features, &ColumnEncoding::is_text)) {
     source_ = at::tensor(source);
     category_ = at::tensor(category, at::kFloat);
@@ -138,13 +142,14 @@ at::Tensor Encoder::spread(const at::Tensor& scaled) const {
 }
 
 trainer::Batch Encoder::encode(trainer::Batch raw) const {
-  const at::Tensor input = raw["input"].to(at::kFloat);
+  const at::Tensor input = raw["input"].to(raw_type_);
   if (input.dim() != 2 || input.size(1) != shift_.numel()) {
     throw trainer::SetupError(c10::str("the training set is a table of ", shift_.numel(),
                                        " features, and a sample has the shape ",
                                        input.sizes().slice(1)));
   }
-  raw.set("input", spread((at::where(input.isnan(), filling_, input) - shift_) / divisor_));
+  raw.set("input",
+          spread(((at::where(input.isnan(), filling_, input) - shift_) / divisor_).to(at::kFloat)));
   return raw;
 }
 

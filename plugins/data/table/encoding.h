@@ -55,6 +55,8 @@ class Encoder {
   at::Tensor spread(const at::Tensor& scaled) const;
 
  private:
+  /// That of raw values in an export. float32 would round a value such as a time too coarsely.
+  at::ScalarType raw_type_ = at::kFloat;
   // These have a value for each feature. A category is neither shifted nor divided.
   at::Tensor shift_;
   at::Tensor divisor_;

@@ -17,11 +17,6 @@ std::set<int> columns_named(const TableFile& file, const std::vector<std::string
   return columns;
 }
 
-/// As pandas writes a frame's index.
-bool is_unnamed(const std::string& name) {
-  return name.empty() || name.starts_with("Unnamed: ") || name.starts_with("__index_level_");
-}
-
 std::vector<int> feature_columns(const TableFile& file, const TableOptions& options,
                                  std::vector<std::string>& warnings) {
   const std::set<int> targets = columns_named(file, options.target);
@@ -40,12 +35,12 @@ std::vector<int> feature_columns(const TableFile& file, const TableOptions& opti
     if (taken.contains(column) || targets.contains(column)) {
       continue;
     }
-    if (!is_unnamed(file.names().begin()[column])) {
+    if (!file.is_index(column)) {
       columns.push_back(column);
     } else if (std::ranges::count(file.missing(column), false) > 0) {
-      warnings.push_back(c10::str(file.path().string(), ": column ", column + 1,
-                                  " has no name, like the row numbers that pandas writes, so it is "
-                                  "not a feature"));
+      warnings.push_back(
+          c10::str(file.path().string(), ": column ", column + 1,
+                   " has no name, or is the index of a pandas frame, so it is not a feature"));
     }
   }
   if (columns.empty()) {

@@ -1,10 +1,10 @@
 #include "number_text.h"
 
 #include <arrow/util/value_parsing.h>
-#include <strings.h>
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 
@@ -55,7 +55,8 @@ std::optional<std::string> ungrouped(std::string_view text, char mark) {
 }
 
 bool is_word(std::string_view cell, std::string_view word) {
-  return cell.size() == word.size() && ::strncasecmp(cell.data(), word.data(), word.size()) == 0;
+  return std::ranges::equal(cell, word, {},
+                            [](unsigned char letter) { return std::tolower(letter); });
 }
 
 }  // namespace

@@ -6,6 +6,8 @@
 #include <parquet/arrow/reader.h>
 #include <parquet/metadata.h>
 
+#include <nlohmann/json.hpp>
+
 #include "../../common/file_type.h"
 #include "../refuse.h"
 
@@ -20,6 +22,20 @@ void check_size(std::size_t columns, int64_t bytes) {
     refuse("it has ", columns, " columns, and the limit is ", kMaxColumns, "\n", kTooLarge);
   }
   require_memory(bytes, kTooLarge);
+}
+
+std::vector<std::string> index_names_in(const arrow::Schema& schema) {
+  std::vector<std::string> names;
+  const std::string text = schema.HasMetadata() ? schema.metadata()->Get("pandas").ValueOr("") : "";
+  if (const auto facts = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+      facts.contains("index_columns")) {
+    for (const auto& entry : facts["index_columns"]) {
+      if (entry.is_string()) {
+        names.push_back(entry);
+      }
+    }
+  }
+  return names;
 }
 
 RawTable read_parquet(const fs::path& file) {
@@ -41,7 +57,9 @@ RawTable read_parquet(const fs::path& file) {
                  std::min<int64_t>(facts->num_columns(), kMaxColumns));
   reader->set_use_threads(true);
   const std::shared_ptr<arrow::Table> table = whole(reader->ReadTable());
-  return {.names = table->ColumnNames(), .table = table};
+  return {.names = table->ColumnNames(),
+          .table = table,
+          .index_names = index_names_in(*table->schema())};
 }
 
 std::shared_ptr<arrow::Table> read_cells(const CsvLayout& layout) {
@@ -92,7 +110,7 @@ RawTable read_table(const fs::path& file, const std::vector<std::string>& wanted
     if (const std::string type = common::real_type_of(file); !type.empty()) {
       refuse("it is not a CSV or Parquet file", type);
     }
-    constexpr int64_t kBytesPerByte = 3;
+    constexpr int64_t kBytesPerByte = 4;
     require_memory(input.size() * kBytesPerByte, kTooLarge);
     raw.text = input.map();
     text = {raw.text.get(), static_cast<std::size_t>(input.size())};

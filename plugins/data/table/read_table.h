@@ -11,6 +11,8 @@ namespace data {
 struct RawTable {
   std::vector<std::string> names;
   std::shared_ptr<arrow::Table> table;
+  /// The columns of a Parquet file that were the index of a pandas frame.
+  std::vector<std::string> index_names = {};
   /// Both are empty for Parquet.
   std::shared_ptr<const char> text = {};
   std::optional<CsvLayout> csv = {};

@@ -1,11 +1,11 @@
 #include <arrow/memory_pool.h>
 
 #include "../../common/files.h"
-#include "../../common/fingerprint.h"
 #include "../../common/shuffle.h"
 #include "../../common/table_texts.h"
 #include "../arrays/arrays.h"
 #include "../components.h"
+#include "../input_fingerprint.h"
 #include "../refuse.h"
 #include "../whole_batches.h"
 #include "fit.h"
@@ -104,9 +104,9 @@ class Table : public BatchedDataset,
   Names class_names() const override { return class_names_; }
 
   std::string fingerprint() const override {
-    common::Fingerprint result;
+    InputFingerprint result;
     for (const auto& entry : tensors_.tensors()) {
-      result.add(entry.second.const_data_ptr(), entry.second.nbytes());
+      result.add(entry.first, entry.second);
     }
     return result.text();
   }
@@ -252,6 +252,13 @@ class Table : public BatchedDataset,
     }
     if (options_.target.size() == 1) {
       class_names_ = encoding.targets.front().categories;
+    }
+    if (num_classes() > 0 && context_.table().starts_with("train_dataset") &&
+        tensors_["target"].min().item<int64_t>() > 0 && class_names_.empty()) {
+      warn({c10::str(
+          "the target ", in_quotes(options_.target.front()),
+          " is taken for the number of a class, and no row has class 0\nto number the "
+          "classes from 0, list it in categorical; for a quantity, set target_type = \"real\"")});
     }
     for (const std::string& name : options_.extra) {
       tensors_.set(name, rows.numbers(name).to(at::kFloat));

@@ -14,9 +14,11 @@ namespace {
 
 using Cell = std::optional<std::string_view>;
 
-const arrow::DataType& value_type(const arrow::DataType& type) {
-  return type.id() == arrow::Type::DICTIONARY
-             ? *dynamic_cast<const arrow::DictionaryType&>(type).value_type()
+constexpr std::size_t kFewTexts = 3;
+
+std::shared_ptr<arrow::DataType> value_type(const std::shared_ptr<arrow::DataType>& type) {
+  return type->id() == arrow::Type::DICTIONARY
+             ? dynamic_cast<const arrow::DictionaryType&>(*type).value_type()
              : type;
 }
 
@@ -35,7 +37,7 @@ TableFile::TableFile(fs::path file, Dialect dialect, const std::vector<std::stri
     : path_(std::move(file)), dialect_(std::move(dialect)) {
   if (dialect_.delimiter.size() > 1 || dialect_.delimiter.find_first_of("\"\r\n") == 0) {
     refuse(
-        "delimiter must be one character, and neither a quote nor a line break; a tab is \"\\t\"");
+        R"(delimiter must be one character, and neither a quote nor a line break; a tab is "\t")");
   }
   raw_ = read_table(path_, wanted, dialect_.delimiter);
   if (rows() == 0 || rows() > INT32_MAX) {
@@ -54,6 +56,12 @@ TableFile::TableFile(fs::path file, Dialect dialect, const std::vector<std::stri
 }
 
 int64_t TableFile::rows() const { return raw_.table->num_rows(); }
+
+bool TableFile::is_index(int column) const {
+  const std::string& name = names().begin()[column];
+  return name.empty() || name.starts_with("Unnamed: ") ||
+         std::ranges::count(raw_.index_names, name) > 0;
+}
 
 int TableFile::find(const std::string& name) const {
   std::vector<int> exact;
@@ -79,7 +87,7 @@ std::string TableFile::where(int64_t row) const {
 }
 
 bool TableFile::is_stored_as_text(int column) const {
-  const arrow::DataType& type = value_type(*raw_.table->column(column)->type());
+  const arrow::DataType& type = *value_type(raw_.table->column(column)->type());
   if (arrow::is_base_binary_like(type.id()) || arrow::is_binary_view_like(type.id())) {
     return true;
   }
@@ -105,7 +113,11 @@ void TableFile::visit_cells(int column, const Visit& visit, int64_t rows) const 
     }
     const auto& cells = dynamic_cast<const arrow::BinaryArray&>(*text);
     for (int64_t at = 0; at < cells.length() && row < rows; ++at, ++row) {
-      visit(row, cells.IsNull(at) ? Cell() : trimmed(cells.GetView(at)));
+      std::string_view cell = trimmed(cells.GetView(at));
+      if (chunk->type_id() == arrow::Type::BOOL) {
+        cell = cell == "true" ? "True" : "False";  // as pandas writes them into a CSV file
+      }
+      visit(row, cells.IsNull(at) ? Cell() : cell);
     }
   }
 }
@@ -127,18 +139,83 @@ void TableFile::find_decimal_mark() {
       visit_cells(
           column,
           [&](int64_t /*row*/, Cell cell) {
-            if (const char mark = decimal_mark_in(cell.value_or("")); mark != 0) {
+            if (const char mark = decimal_mark_in(cell.value_or("")); mark == '.' || mark == ',') {
               ++votes[mark];
+              marks_shown_.emplace(column, mark);
             }
           },
           limit);
     }
-    if (votes['.'] + votes[','] > 0) {
+    if (!votes.empty()) {
       mark_ = votes[','] > votes['.'] ? ',' : '.';
       return;
     }
   }
-  is_mark_unsure_ = votes['?'] > 0;
+}
+
+/// "1,234" is read as a thousand only if its own column shows the decimal mark, or if other columns
+/// show the one that usually goes with the delimiter. Another column may hold anything, such as
+/// version numbers. "1.234" between semicolons needs some cell that shows a decimal point.
+std::string_view TableFile::doubtful_marks(int column) const {
+  if (!raw_.csv || dialect_.decimal != "auto" || marks_shown_.contains({column, mark_})) {
+    return "";
+  }
+  const char delimiter = raw_.csv->delimiter();
+  if (marks_shown_.empty()) {
+    return delimiter == ';' ? ".," : ",";
+  }
+  if (mark_ == '.') {
+    return delimiter == ',' ? "" : ",";
+  }
+  return delimiter == ';' ? "" : ".";
+}
+
+void TableFile::Parsed::add_bad(int64_t row, std::string_view cell) {
+  near += resembles_number(cell) ? 1 : 0;
+  if (bad++ == 0) {
+    first_bad_row = row;
+    first_bad = cell;
+  }
+  if (some_bad.size() <= kFewTexts) {
+    some_bad.emplace(cell);
+  }
+}
+
+/// Many different numbers beside a few texts, such as "?", are numbers however many are missing.
+bool TableFile::Parsed::is_mostly_numbers() const {
+  std::set<double> different;
+  constexpr std::size_t kManyNumbers = 10;
+  for (auto at = values.begin(); at != values.end() && different.size() < kManyNumbers; ++at) {
+    if (!std::isnan(*at)) {
+      different.insert(*at);
+    }
+  }
+  return good + near >= bad - near ||
+         (some_bad.size() <= kFewTexts && different.size() == kManyNumbers);
+}
+
+void TableFile::parse_cells(int column, Parsed& found) const {
+  // A text such as "-999" may stand for a missing value.
+  const bool may_hide = std::ranges::any_of(dialect_.missing_values, [&](const std::string& text) {
+    return std::isfinite(parse_number(text, mark_).value_or(NAN));
+  });
+  const std::string_view doubtful = doubtful_marks(column);
+  visit_cells(column, [&](int64_t row, Cell cell) {
+    const std::optional<double> number = cell ? parse_number(*cell, mark_) : std::nullopt;
+    if (!cell || ((may_hide || !number || std::isnan(*number)) && is_missing(*cell))) {
+      found.values.push_back(NAN);
+      return;
+    }
+    if (!doubtful.empty() && cell->find_first_of(doubtful) != std::string_view::npos) {
+      require_clear_mark(column, row, *cell);
+    }
+    found.values.push_back(number.value_or(NAN));
+    if (number) {
+      ++found.good;
+    } else {
+      found.add_bad(row, *cell);
+    }
+  });
 }
 
 const TableFile::Parsed& TableFile::parsed(int column) const {
@@ -160,26 +237,7 @@ const TableFile::Parsed& TableFile::parsed(int column) const {
       }
     }
   } else {
-    // A text such as "-999" may stand for a missing value.
-    const bool may_hide =
-        std::ranges::any_of(dialect_.missing_values, [&](const std::string& text) {
-          return std::isfinite(parse_number(text, mark_).value_or(NAN));
-        });
-    visit_cells(column, [&](int64_t row, Cell cell) {
-      const std::optional<double> number = cell ? parse_number(*cell, mark_) : std::nullopt;
-      if (!cell || ((may_hide || !number || std::isnan(*number)) && is_missing(*cell))) {
-        found.values.push_back(NAN);
-        return;
-      }
-      require_clear_mark(column, row, *cell);
-      found.values.push_back(number.value_or(NAN));
-      found.good += number ? 1 : 0;
-      found.near += !number && resembles_number(*cell) ? 1 : 0;
-      if (!number && found.bad++ == 0) {
-        found.first_bad_row = row;
-        found.first_bad = *cell;
-      }
-    });
+    parse_cells(column, found);
   }
   const auto infinite =
       std::ranges::find_if(found.values, [](double value) { return std::isinf(value); });
@@ -188,12 +246,10 @@ const TableFile::Parsed& TableFile::parsed(int column) const {
 }
 
 void TableFile::require_clear_mark(int column, int64_t row, std::string_view cell) const {
-  // With commas or tabs between the cells, a point is a decimal point unless a cell says otherwise.
-  if (is_mark_unsure_ && decimal_mark_in(cell) == '?' &&
-      (cell.find(',') != std::string_view::npos || raw_.csv.value().delimiter() == ';')) {
+  if (decimal_mark_in(cell) == '?') {
     refuse(where(row), ": ", in_quotes(cell), " in the column ", in_quotes(names().begin()[column]),
-           " can have a decimal mark or a mark of thousands, and no other cell shows which\nset "
-           "decimal to \".\" or to \",\"");
+           " can have a decimal mark or a mark of thousands, and the column does not show "
+           "which\nset decimal to \".\" or to \",\"");
   }
 }
 
@@ -211,7 +267,7 @@ bool TableFile::holds_text(int column) const {
     return is_stored_as_text(column);
   }
   const Parsed& found = parsed(column);
-  if (found.bad > 0 && found.good + found.near >= found.bad - found.near) {
+  if (found.bad > 0 && found.is_mostly_numbers()) {
     refuse_cell(column, found,
                 "correct it, or add it to missing_values; or list the column in categorical, or in "
                 "ignore");

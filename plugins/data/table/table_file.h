@@ -3,6 +3,7 @@
 #include <trainer/args.h>
 
 #include <map>
+#include <set>
 
 #include "read_table.h"
 
@@ -44,6 +45,8 @@ class TableFile {
 
   const fs::path& path() const { return path_; }
   const std::vector<std::string>& names() const { return raw_.names; }
+  /// Whether pandas has written this column as its frame's index, or it has no name.
+  bool is_index(int column) const;
   int64_t rows() const;
   /// Lines like rows that were passed over, since they stand above the header.
   int64_t rows_above() const { return raw_.csv ? raw_.csv->rows_above() : 0; }
@@ -72,11 +75,19 @@ class TableFile {
     int64_t near = 0;
     int64_t first_bad_row = 0;
     std::string first_bad = {};
+    /// The first few different ones.
+    std::set<std::string> some_bad = {};
     int64_t infinite_row = -1;
+
+    void add_bad(int64_t row, std::string_view cell);
+    bool is_mostly_numbers() const;
   };
 
   const Parsed& parsed(int column) const;
+  void parse_cells(int column, Parsed& found) const;
   [[noreturn]] void refuse_cell(int column, const Parsed& found, const char* remedy) const;
+  /// The marks with which a cell such as "1,234" cannot be read in this column.
+  std::string_view doubtful_marks(int column) const;
   void require_clear_mark(int column, int64_t row, std::string_view cell) const;
   bool is_stored_as_text(int column) const;
   bool is_missing(std::string_view cell) const;
@@ -90,8 +101,8 @@ class TableFile {
   RawTable raw_;
   std::multimap<std::string, int> by_folded_name_;
   char mark_ = '.';
-  /// No cell shows the mark, so one such as "1,234" cannot be read.
-  bool is_mark_unsure_ = false;
+  /// Each column that has a cell which is a number only with that decimal mark.
+  std::set<std::pair<int, char>> marks_shown_;
   mutable std::vector<std::optional<Parsed>> parsed_;
   mutable std::vector<std::optional<Texts>> texts_;
 };

@@ -54,9 +54,9 @@ class Dump : public trainer::Callback {
 
 /// Returns its batch, with a "loss" that depends on every batch so far. In training, it writes the
 /// first value of each "input" to seen-<rank>.txt, a line for each batch.
-class PassOn : public trainer::Model {
+class Relay : public trainer::Model {
  public:
-  explicit PassOn(const Context& context)
+  explicit Relay(const Context& context)
       : context_(context), weight_(register_parameter("weight", torch::zeros({}))) {}
 
   Batch forward(const Batch& batch) override {
@@ -91,7 +91,7 @@ class WildSampler : public trainer::Sampler {
 
 void add_samples(trainer::Registry& registry) {
   registry.add<Dump>("Dump", "Writes down all samples.");
-  registry.add<PassOn>("PassOn", "Returns its batch, and writes down the order of the samples.");
+  registry.add<Relay>("Relay", "Returns its batch, and writes down the order of the samples.");
   registry.add<WildSampler>("WildSampler", "Chooses a sample that does not exist.");
 }
 

@@ -14,13 +14,14 @@ BATCH = 256
 
 
 def write_table(file: str, rows: str) -> None:
-    import pyarrow.csv
+    import pandas
 
-    columns = {f"x{number}": RANDOM.normal(size=int(rows)).round(5) for number in range(18)}
+    columns: dict[str, Any] = {
+        f"x{number}": RANDOM.normal(size=int(rows)).round(5) for number in range(18)
+    }
     columns["city"] = RANDOM.choice(["Bern", "Oslo", "Rome"], int(rows))
     columns["label"] = RANDOM.integers(0, 2, int(rows))
-    plain = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
-    pyarrow.csv.write_csv(pyarrow.table(columns), file, plain)
+    pandas.DataFrame(columns).to_csv(file, index=False)
 
 
 def write_arrays(stem: str, rows: str) -> None:

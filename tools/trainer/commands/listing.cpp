@@ -42,7 +42,7 @@ void add_rows(const Field& table, const std::string& prefix, Rows& rows) {
   for (const Field& field : table.children) {
     const std::string name = field.section ? "[" + field.name + "]" : prefix + field.name;
     std::string fallback = must_be_given(field) ? "required" : to_inline_toml(field.fallback);
-    if (field.type == Type::kTable && !field.optional) {
+    if (!field.default_path.empty() || (field.type == Type::kTable && !field.optional)) {
       fallback = field.default_path;
     }
     rows.push_back({name, type_name(field) + (field.optional ? " or false" : ""), fallback,
