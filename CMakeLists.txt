@@ -3,6 +3,7 @@ project(Trainer VERSION 1.0.0 LANGUAGES C CXX)
 
 option(TRAINER_BUILD_TESTS "Build the tests, which need GoogleTest and RapidCheck" ON)
 option(TRAINER_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" ON)
+set(TRAINER_BOOST_HEADERS "" CACHE PATH "The folder with Boost's headers, if it has no CMake package")
 set(TRAINER_SPDLOG_TARGET spdlog::spdlog CACHE STRING "spdlog as a library, or spdlog::spdlog_header_only")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -29,7 +30,12 @@ add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/sdk/cmake")
 find_package(LibTorch 2.10 REQUIRED)
-find_package(Boost 1.88 CONFIG REQUIRED)
+if(TRAINER_BOOST_HEADERS)
+  add_library(Boost::headers INTERFACE IMPORTED)
+  target_include_directories(Boost::headers INTERFACE "${TRAINER_BOOST_HEADERS}")
+else()
+  find_package(Boost 1.88 CONFIG REQUIRED)
+endif()
 find_package(CLI11 2 CONFIG REQUIRED)
 find_package(Crc32c CONFIG REQUIRED)
 find_package(dnnl CONFIG REQUIRED)

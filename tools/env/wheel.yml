@@ -8,7 +8,7 @@ dependencies:
   - sysroot_linux-64=2.28
   - libsentencepiece=0.1.96  # later builds need a newer C++ runtime
   - mimalloc=3.2.7
-  - libboost-devel=1.91.0
+  - libboost-headers=1.91.0  # libboost-devel needs ICU
   - tomlplusplus=3.3.0
   - spdlog=1.17.0
   - fmt=12.1.0
@@ -29,7 +29,7 @@ dependencies:
   - libcurl=8.21.0=hcf29cc6_1  # HDF5 loads it. Other builds load ICU, which needs a newer C++ runtime
   - libxml2-16=2.15.4=hbdfff7e_1  # likewise, for libarchive
   - openmpi=5.0.11
-  - cmake=4.4.4
+  - cmake=4.4.3
   - ninja=1.13.2
   - ccache=4.14
   - patchelf=0.19.2
