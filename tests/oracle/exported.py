@@ -1,6 +1,7 @@
 """exported.py FILE...: runs each exported model on random batches of 1 and 7.
 
-For a file F and a size N, it writes F.N.in and F.N.out as safetensors. It prints the metadata.
+For a file F and a size N, it writes F.N.in and F.N.out as safetensors. The first is what the model
+itself gets, so it has the scaling of a table of numbers. It prints the metadata.
 """
 
 import json
@@ -27,7 +28,7 @@ def load(file):
 
         metadata = session.get_modelmeta().custom_metadata_map
         return run, metadata
-    metadata = dict.fromkeys(["inputs", "outputs", "class_names"], "")
+    metadata = dict.fromkeys(["inputs", "outputs", "class_names", "preprocessing"], "")
     if file.endswith(".pt2"):
         module = torch.export.load(file, extra_files=metadata).module()
         return lambda inputs: module(*inputs.values()), metadata
@@ -43,6 +44,14 @@ def random_input(entry, batch):
     return torch.randint(50, shape) if entry["dtype"] == "int64" else torch.rand(shape)
 
 
+def scaled(inputs, preprocessing):
+    if not preprocessing:
+        return inputs
+    features = json.loads(preprocessing)["features"]
+    mean, variance = torch.tensor([[each["mean"], each["variance"]] for each in features]).T
+    return {"input": (inputs["input"] - mean) / variance.sqrt()}
+
+
 warnings.simplefilter("ignore")
 torch.manual_seed(0)
 torch.set_grad_enabled(False)
@@ -54,7 +63,7 @@ for file in sys.argv[1:]:
     }
     for batch in (1, 7):
         inputs = {entry["name"]: random_input(entry, batch) for entry in found[file]["inputs"]}
-        save_file(inputs, f"{file}.{batch}.in")
+        save_file(scaled(inputs, metadata.get("preprocessing")), f"{file}.{batch}.in")
         results = run(inputs)
         results = [results] if isinstance(results, torch.Tensor) else results
         outputs = zip(found[file]["outputs"], results, strict=True)
