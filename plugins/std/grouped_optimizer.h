@@ -198,7 +198,7 @@ class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
   void step_groups(double rate_factor, const MaybeTensor& divisor, const MaybeTensor& skip) {
     for (Group& group : groups_) {
       // A fused kernel on a GPU takes tensors of one type only.
-      std::map<std::pair<at::ScalarType, Kinds>, Work> by_type;
+      std::map<std::tuple<at::ScalarType, const Kinds&>, Work> by_type;
       for (Slot& slot : group.slots) {
         if (!slot.parameter.grad().defined()) {
           continue;

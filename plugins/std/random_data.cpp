@@ -1,5 +1,6 @@
 #include <torch/torch.h>
 
+#include "../common/batched_dataset.h"
 #include "components.h"
 
 namespace standard {
@@ -24,9 +25,7 @@ struct RandomDataOptions {
 
 /// Noise that leans toward a fixed pattern for its class, so that a falling loss shows that all
 /// works.
-class RandomData : public trainer::Dataset,
-                   public trainer::ServesBatches,
-                   public trainer::HasClasses {
+class RandomData : public common::BatchedDataset, public trainer::HasClasses {
  public:
   explicit RandomData(RandomDataOptions options)
       : options_(std::move(options)),
@@ -37,11 +36,6 @@ class RandomData : public trainer::Dataset,
   int64_t size() const override { return options_.size; }
   int64_t num_classes() const override { return options_.num_classes; }
   std::vector<std::string> class_names() const override { return {}; }
-
-  Batch get(int64_t index, Random& random) const override {
-    const Batch one = get_batch({&index, 1}, {&random, 1});
-    return {{"input", one["input"][0]}, {"target", one["target"][0]}};
-  }
 
   Batch get_batch(std::span<const int64_t> /*indices*/, std::span<Random> randoms) const override {
     const int64_t width = patterns_.size(1);

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "../common/batched_dataset.h"
 #include "../common/fingerprint.h"
 #include "components.h"
 #include "idx_file.h"
@@ -47,8 +48,7 @@ struct IdxOptions {
 };
 
 /// Gives "input", [C, H, W] in float, and "target" if there are labels.
-class IdxDataset : public trainer::Dataset,
-                   public trainer::ServesBatches,
+class IdxDataset : public common::BatchedDataset,
                    public trainer::HasClasses,
                    public trainer::HasFingerprint {
  public:
@@ -101,15 +101,6 @@ class IdxDataset : public trainer::Dataset,
         .add(images_.values.data(), count * static_cast<std::size_t>(channels_ * height_ * width_))
         .add(labels_.values.data(), options_.labels ? count : 0)
         .text();
-  }
-
-  Batch get(int64_t index, Random& random) const override {
-    const Batch one = get_batch({&index, 1}, {&random, 1});
-    Batch sample;
-    for (const auto& [name, tensor] : one.tensors()) {
-      sample.set(name, tensor[0]);
-    }
-    return sample;
   }
 
   Batch get_batch(std::span<const int64_t> indices, std::span<Random> randoms) const override {

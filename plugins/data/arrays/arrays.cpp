@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "../../common/batched_dataset.h"
 #include "../../common/files.h"
 #include "../../common/shuffle.h"
 #include "../components.h"
@@ -54,7 +55,7 @@ bool has_array_extension(const fs::path& file) {
   return std::ranges::count(kExtensions, common::lower_extension(file.native())) > 0;
 }
 
-class Arrays : public BatchedDataset,
+class Arrays : public common::BatchedDataset,
                public trainer::HasClasses,
                public trainer::HasFingerprint,
                public trainer::ServesColumns,

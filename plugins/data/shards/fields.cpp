@@ -12,11 +12,15 @@ namespace {
 using Json = nlohmann::json;
 using Names = std::vector<std::string>;
 
-Names extensions_of(MemberType type) {
+std::span<const std::string_view> extensions_of(MemberType type) {
+  static constexpr auto kImages =
+      std::to_array<std::string_view>({"jpg", "jpeg", "png", "webp", "bmp", "tif", "tiff"});
+  static constexpr auto kAudio =
+      std::to_array<std::string_view>({"wav", "flac", "ogg", "opus", "mp3", "aiff"});
   if (type == MemberType::kImage) {
-    return {"jpg", "jpeg", "png", "webp", "bmp", "tif", "tiff"};
+    return kImages;
   }
-  return type == MemberType::kAudio ? Names{"wav", "flac", "ogg", "opus", "mp3", "aiff"} : Names{};
+  return type == MemberType::kAudio ? kAudio : std::span<const std::string_view>();
 }
 
 std::string_view without_spaces(std::string_view text) {
@@ -98,7 +102,7 @@ MemberType type_of(std::string_view extension) {
       return type;
     }
   }
-  const std::map<std::string_view, MemberType> others = {
+  static const std::map<std::string_view, MemberType> others = {
       {"npy", MemberType::kNpy},  {"json", MemberType::kJson}, {"jsn", MemberType::kJson},
       {"txt", MemberType::kText}, {"text", MemberType::kText}, {"transcript", MemberType::kText}};
   if (others.contains(last)) {
@@ -131,8 +135,9 @@ std::vector<Field> guess_fields(const TarSample& sample) {
   std::vector<Field> fields(1 + targets.size());
   fields.front().name = "input";
   fields.front().extension = inputs;
-  std::ranges::copy(extensions_of(type_of(inputs.front())),
-                    std::back_inserter(fields.front().extension));
+  for (const std::string_view extension : extensions_of(type_of(inputs.front()))) {
+    fields.front().extension.emplace_back(extension);
+  }
   if (!targets.empty()) {
     fields.back().name = "target";
     fields.back().extension = targets;

@@ -114,15 +114,15 @@ class Shards : public trainer::Dataset,
     }
     const std::string extension = dotted.empty() ? "" : dotted.substr(1);
     const MemberType type = type_of(extension);
+    if (type != MemberType::kImage && type != MemberType::kAudio && type != MemberType::kNpy) {
+      return nullptr;
+    }
     ShardsOptions plain = options;
     for (Field& field : plain.fields) {
       if (field.name == "input" && !field.extension.empty() &&
           type_of(field.extension.front()) == type) {
         field.extension = {extension};
       }
-    }
-    if (type != MemberType::kImage && type != MemberType::kAudio && type != MemberType::kNpy) {
-      return nullptr;
     }
     const TarSample one{.key = file.stem(),
                         .members = {{.extension = extension, .size = InputFile(file).size()}}};

@@ -107,7 +107,7 @@ RawTable read_table(const fs::path& file, const std::vector<std::string>& wanted
     if (start.starts_with("PK\x03\x04") || start.starts_with("\xD0\xCF\x11\xE0")) {
       refuse("it is a spreadsheet's own file, or a zip archive; save the table as \"CSV UTF-8\"");
     }
-    if (const std::string type = common::real_type_of(file); !type.empty()) {
+    if (const std::string type = common::real_type_in(start); !type.empty()) {
       refuse("it is not a CSV or Parquet file", type);
     }
     constexpr int64_t kBytesPerByte = 4;

@@ -1,5 +1,6 @@
 #include <arrow/memory_pool.h>
 
+#include "../../common/batched_dataset.h"
 #include "../../common/files.h"
 #include "../../common/shuffle.h"
 #include "../../common/table_texts.h"
@@ -31,7 +32,7 @@ void require_same(const char* argument, const Names& given, const Names& trained
 }
 
 /// It holds the file until `set_preprocessing`, and from then on only tensors.
-class Table : public BatchedDataset,
+class Table : public common::BatchedDataset,
               public trainer::HasClasses,
               public trainer::HasFingerprint,
               public trainer::ServesColumns,
