@@ -21,6 +21,10 @@ class Wrapper : public trainer::Dataset,
 
   std::vector<const Dataset*> wrapped() const override { return {parts_.begin(), parts_.end()}; }
 
+  bool mixes_samples() const override {
+    return std::ranges::any_of(all<WrapsDatasets>(), &WrapsDatasets::mixes_samples);
+  }
+
   int64_t num_classes() const override {
     int64_t count = 0;
     for (const auto* part : all<HasClasses>()) {

@@ -1,8 +1,11 @@
+#include <map>
+
 #include "../common/columns.h"
 #include "../common/shuffle.h"
 #include "../common/wrapper.h"
 #include "components.h"
 #include "run_shuffle.h"
+#include "whole_batches.h"
 
 namespace data {
 namespace {
@@ -40,6 +43,7 @@ std::string layout_of(const trainer::Dataset& dataset, bool with_sizes) {
 }
 
 class Concat : public common::Wrapper,
+               public trainer::ServesBatches,
                public trainer::ServesColumns,
                public trainer::ShufflesItself {
  public:
@@ -67,6 +71,37 @@ class Concat : public common::Wrapper,
   Batch get(int64_t index, trainer::Random& random) const override {
     const std::size_t part = part_of(index);
     return parts()[part]->get(index - starts_[part], random);
+  }
+
+  Batch get_batch(std::span<const int64_t> indices,
+                  std::span<trainer::Random> randoms) const override {
+    if (!stacks_) {
+      return {};
+    }
+    std::map<std::size_t, Share> shares;
+    for (std::size_t place = 0; place < indices.size(); ++place) {
+      const std::size_t part = part_of(indices[place]);
+      Share& share = shares[part];
+      share.indices.push_back(indices[place] - starts_[part]);
+      share.randoms.push_back(randoms[place]);
+      share.places.push_back(static_cast<int64_t>(place));
+    }
+    Batch joined;
+    for (auto& [part, share] : shares) {
+      const Batch batch = batch_of(*parts()[part], share.indices, share.randoms);
+      if (batch.tensors().empty() || !batch.texts().empty()) {
+        return {};
+      }
+      for (const auto& [name, tensor] : batch.tensors()) {
+        if (!joined.contains(name)) {
+          std::vector<int64_t> sizes = tensor.sizes().vec();
+          sizes.front() = std::ssize(indices);
+          joined.set(name, tensor.new_empty(sizes));
+        }
+        joined[name].index_copy_(0, as_tensor(share.places), tensor);
+      }
+    }
+    return joined;
   }
 
   at::Tensor column(std::string_view name) const override {
@@ -118,16 +153,24 @@ class Concat : public common::Wrapper,
   /// From here on, the datasets can give samples.
   void set_preprocessing(const std::string& fitted) override {
     Wrapper::set_preprocessing(fitted);
-    const bool with_sizes = !pads();
-    const std::string first = layout_of(*parts().front(), with_sizes);
+    stacks_ = !pads();
+    const std::string first = layout_of(*parts().front(), stacks_);
     for (std::size_t part = 1; part < parts().size(); ++part) {
-      const std::string other = layout_of(*parts()[part], with_sizes);
+      const std::string other = layout_of(*parts()[part], stacks_);
       TORCH_CHECK(other == first, "a sample of datasets[0] has ", first, ", and one of datasets[",
                   part, "] has ", other);
     }
   }
 
  private:
+  /// The samples of a batch that are in one dataset.
+  struct Share {
+    Indices indices;
+    std::vector<trainer::Random> randoms;
+    /// Where they are in the batch.
+    Indices places;
+  };
+
   std::size_t part_of(int64_t index) const {
     return static_cast<std::size_t>(std::ranges::upper_bound(starts_, index) - starts_.begin() - 1);
   }
@@ -139,6 +182,8 @@ class Concat : public common::Wrapper,
   }
 
   Indices starts_ = {0};
+  /// Whether all samples are known to have the same sizes.
+  bool stacks_ = false;
 };
 
 }  // namespace

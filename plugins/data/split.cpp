@@ -81,6 +81,12 @@ std::string identity_of(const trainer::Dataset& dataset) {
   return text.empty() ? "" : c10::str(dataset.size(), " ", text);
 }
 
+bool has_ignored_target(const trainer::Batch& sample) {
+  constexpr int64_t kIgnoredClass = -100;
+  return sample.contains("target") && sample["target"].scalar_type() == at::kLong &&
+         sample["target"].eq(kIgnoredClass).all().item<bool>();
+}
+
 class Split : public common::Wrapper,
               public trainer::ServesBatches,
               public trainer::ServesColumns,
@@ -93,6 +99,9 @@ class Split : public common::Wrapper,
                                             : options.part == "validation") {
     TORCH_CHECK(options.fold < options.folds.value_or(1), "fold is ", options.fold,
                 ", and must be less than folds", options.folds ? "" : ", which is not set");
+    TORCH_CHECK(!Wrapper::mixes_samples(),
+                "its dataset mixes samples with each other, so those that are held out would be "
+                "trained on\nput the dataset that mixes, such as std.Mixup, around the data.Split");
     for (int64_t index = 0; const bool is_held_out : choose_held_out(whole(), options)) {
       if (is_held_out == is_held_out_) {
         indices_.push_back(index);
@@ -112,7 +121,9 @@ class Split : public common::Wrapper,
   int64_t size() const override { return std::ssize(indices_); }
 
   Batch get(int64_t index, Random& random) const override {
-    return whole().get(indices_.begin()[index], random);
+    Batch sample = whole().get(indices_.begin()[index], random);
+    return sample.is_skipped() && !is_held_out_ && !has_ignored_target(sample) ? stand_in(random)
+                                                                               : sample;
   }
 
   Batch get_batch(std::span<const int64_t> indices, std::span<Random> randoms) const override {
@@ -165,6 +176,19 @@ class Split : public common::Wrapper,
 
  private:
   const Dataset& whole() const { return *parts().front(); }
+
+  /// The dataset's own stand-in for a bad sample could be one that is held out.
+  Batch stand_in(Random& random) const {
+    constexpr int kTries = 100;
+    for (int tried = 0; tried < kTries; ++tried) {
+      Batch sample = whole().get(indices_.begin()[random.integer_inclusive(0, size() - 1)], random);
+      if (!sample.is_skipped()) {
+        sample.mark_skipped();
+        return sample;
+      }
+    }
+    throw std::runtime_error(c10::str("it cannot be read, nor could ", kTries, " other samples"));
+  }
 
   Indices in_whole(std::span<const int64_t> indices) const {
     Indices mapped(indices.size());

@@ -89,6 +89,7 @@ class Mixup : public common::Wrapper,
   }
 
   int64_t size() const override { return parts().front()->size(); }
+  bool mixes_samples() const override { return true; }
   int64_t num_classes() const override {
     return options_.num_classes.value_or(
         std::max(Wrapper::num_classes(), std::ssize(class_names())));

@@ -10,7 +10,7 @@ find_library(WEBP_DEMUX_LIBRARY webpdemux REQUIRED)
 trainer_add_plugin(vision
   cifar.cpp class_folders.cpp cnn.cpp dcgan.cpp exif.cpp gan_trainer.cpp idx_dataset.cpp idx_file.cpp
   image_file.cpp image_folder.cpp image_grid.cpp image_transforms.cpp mlp.cpp plugin.cpp resnet.cpp
-  sample_predictions.cpp segmentation.cpp transform.cpp unet.cpp
+  sample_predictions.cpp segmentation.cpp segmenter.cpp transform.cpp unet.cpp
   decoders/bmp.cpp decoders/jpeg.cpp decoders/png.cpp decoders/tiff.cpp decoders/webp.cpp
   pose/coco.cpp pose/drawn_hands.cpp pose/hourglass.cpp pose/joints.cpp pose/keypoints.cpp pose/warp.cpp)
 target_include_directories(vision_plugin SYSTEM PRIVATE "${LEPTONICA_INCLUDE_DIR}" "${WEBP_INCLUDE_DIR}")

@@ -19,6 +19,7 @@ void add_mlp(trainer::Registry& registry);
 void add_resnet(trainer::Registry& registry);
 void add_sample_predictions(trainer::Registry& registry);
 void add_segmentation(trainer::Registry& registry);
+void add_segmenter(trainer::Registry& registry);
 void add_unet(trainer::Registry& registry);
 
 }  // namespace vision

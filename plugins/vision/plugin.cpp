@@ -15,6 +15,7 @@ TRAINER_PLUGIN("vision", "1.0.0", registry) {
   vision::add_keypoints(registry);
   vision::add_drawn_hands(registry);
   vision::add_gan_trainer(registry);
+  vision::add_segmenter(registry);
   vision::add_joints(registry);
   vision::add_sample_predictions(registry);
 }

@@ -532,6 +532,21 @@ def masks():
     case(path, args | {"masks": "grey"}, ["0.bmp has no mask"])
 
 
+def predicted_masks():
+    """Prints how each mask in out/ compares with PyTorch's from the scores in scores/."""
+    import torch
+    from PIL import Image
+
+    for file in sorted(Path("images/a").iterdir()):
+        line = Path(f"scores/{file.stem}.jsonl").read_text()
+        scores = torch.tensor(json.loads(line)["output"])[None]
+        size = Image.open(file).size[::-1]
+        scores = torch.nn.functional.interpolate(scores, size, mode="bilinear")[0].numpy()
+        expected = scores.argmax(0) if len(scores) > 1 else scores[0] > 0
+        mask = np.array(Image.open(f"out/{file.stem}.png"))
+        CASES.append({"equal": np.array_equal(mask, expected), "classes": len(np.unique(mask))})
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     globals()[sys.argv[1]]()

@@ -44,6 +44,35 @@ INSTANTIATE_TEST_SUITE_P(Own, Formats,
                                            "bad_arrays", "shards", "bad_shards", "masks"),
                          [](const auto& group) { return group.param; });
 
+TEST_F(OwnData, PredictedMasksHaveTheImagesSizeAndTheBestClasses) {
+  const Words dataset = python("own_data.py", {"masks"})[0]["keys"];
+  for (const int outputs : {1, 3, 300}) {
+    SCOPED_TRACE(outputs);
+    const Words one_logit = {"loss_function.path=std.binary_cross_entropy",
+                             "train_dataset.args.num_classes=2",
+                             "train_dataset.args.ignore_values=[2, 255]"};
+    train("run", set(dataset +
+                     Words{c10::str("model={ path = 'vision.UNet', args = { width = 8, depth = 1, "
+                                    "num_classes = ",
+                                    outputs, " } }"),
+                           "loss_function.path=std.cross_entropy", "trainer.path=vision.Segmenter",
+                           "trainer.train.epochs=40"} +
+                     (outputs == 1 ? one_logit : Words{})));
+    const Words predict = {"-P", "run", "--predict", "images/a", "-o"};
+    ASSERT_EQ(trainer(predict + Words{"out"}).status, 0);
+    ASSERT_EQ(trainer(predict + Words{"scores"} + set({"trainer.path=std.Supervised"})).status, 0);
+    const Json masks = python("own_data.py", {"predicted_masks"});
+    ASSERT_EQ(masks.size(), 3);
+    for (const Json& mask : masks) {
+      EXPECT_EQ(mask["equal"], true);
+      EXPECT_GT(mask["classes"], 1);
+    }
+    for (const char* folder : {"run", "out", "scores"}) {
+      fs::remove_all(folder);
+    }
+  }
+}
+
 TEST_F(OwnData, MetricsEqualScikitLearnsOnOneTwoAndThreeRanks) {
   const Json expected = python("own_data.py", {"scores"}).at(0);
   ASSERT_GT(expected["scores"].size(), 60);

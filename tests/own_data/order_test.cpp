@@ -25,6 +25,15 @@ std::string wrapped(const std::string& path, const std::string& dataset, const s
   return c10::str("{ path = '", path, "', args = { dataset = ", dataset, ", ", args, " } }");
 }
 
+std::string joined(const std::string& first, const std::string& second) {
+  return c10::str("{ path = 'data.Concat', args.datasets = [", first, ", ", second, "] }");
+}
+
+std::string table_in(const std::string& file, const std::string& more = "") {
+  return c10::str("{ path = 'data.Table', args = { file = '", file, "', target = 'y'", more,
+                  " } }");
+}
+
 /// 60 samples whose input is their index, of which 48, 9 and 3 are in the three classes.
 class Order : public OwnFiles {
  protected:
@@ -75,15 +84,15 @@ TEST_P(OrderOf, ResumesBitForBitAndGoesOnAtAnotherWorldSize) {
   EXPECT_FALSE(std::equal(order.begin(), half, half));
 
   failure(128 + SIGTERM, "broken", flags + fault("action = 'sigterm', step = 2"));
-  Indices joined = seen("broken");
+  Indices resumed = seen("broken");
   fs::copy("broken", "wider", fs::copy_options::recursive | fs::copy_options::copy_symlinks);
   train("broken", flags + Words{"-R"});
   EXPECT_EQ(largest_difference(weights("whole"), weights("broken")), 0);
 
   train("wider", flags + Words{"-R", "-W", "2"} +
                      set({"train_dataset.dataloader={ global_batch_size = 4, num_workers = 3 }"}));
-  std::ranges::copy(seen("wider", 2), std::back_inserter(joined));
-  EXPECT_EQ(joined, order);
+  std::ranges::copy(seen("wider", 2), std::back_inserter(resumed));
+  EXPECT_EQ(resumed, order);
 }
 
 std::vector<std::pair<const char*, Words>> every_order() {
@@ -93,9 +102,7 @@ std::vector<std::pair<const char*, Words>> every_order() {
           {"Arrays", {training(kArrays)}},
           {"Shards", {training(kTarFiles)}},
           {"Split", {training(wrapped("data.Split", kTarFiles, "stratify = true"))}},
-          {"Concat",
-           {training(c10::str("{ path = 'data.Concat', args.datasets = [", kTarFiles, ", ", kArrays,
-                              "] }"))}},
+          {"Concat", {training(joined(kTarFiles, kArrays))}},
           {"Balanced", {training(kTarFiles), sampler("{ path = 'std.Balanced' }")}},
           {"Mixup",
            {training(wrapped("std.Mixup", kArrays, "probability = 0")),
@@ -240,11 +247,63 @@ TEST_F(Order, ASampleOnBothSidesIsRefusedThoughOnlyOneHasAWeight) {
               has("also trained on"));
 }
 
+TEST_F(Order, MixupInsideASplitIsRefused) {
+  const std::string mixed = wrapped("std.Mixup", kArrays, "mixup_alpha = 1");
+  for (const std::string& inner : {mixed, joined(kArrays, mixed)}) {
+    EXPECT_THAT(
+        failure(2, "run", set({"train_dataset=" + wrapped("data.Split", inner, "seed = 1")})),
+        has("around the data.Split"));
+  }
+}
+
+TEST_F(Order, AHeldOutSampleNeverStandsInForABadOne) {
+  const Words keys = {
+      "train_dataset=" + wrapped("data.Split", kTarFiles, "share = 0.75"),
+      "train_dataset.args.dataset.args.fields=[{ name = 'input', extension = 'npy' }, "
+      "{ name = 'target', extension = 'npy' }]",
+      "trainer.train.epochs=5"};
+  const Indices clean = order_of(keys);
+  std::set<int64_t> readable(clean.begin(), clean.end());
+  ASSERT_EQ(readable.size(), 15);
+  for (const int64_t id : std::span(clean).first(4)) {
+    write(fmt::format("parts/{}/{:02}.npy", id / 10, id), "damaged");
+    readable.erase(id);
+  }
+  pack();
+  const Indices order = order_of(keys);
+  EXPECT_EQ(std::set(order.begin(), order.end()), readable);
+  EXPECT_EQ(summary("run")["skipped_samples"], 4 * 5);
+}
+
+TEST_F(Order, ConcatGivesTheBatchesOfOneWholeTable) {
+  ASSERT_EQ(script("head -n 26 t.csv > a.csv; sed 2,26d t.csv > b.csv").status, 0);
+  const auto batches_of = [](const std::string& dataset) {
+    fs::remove_all("run");
+    train("run", set({"train_dataset=" + dataset, "trainer.train.max_steps=1",
+                      "train_dataset.dataloader.global_batch_size=40"}) +
+                     tap("std.model_loss"));
+    return tapped("run");
+  };
+  const TensorMap whole = batches_of(table_in("t.csv"));
+  const TensorMap halves = batches_of(joined(table_in("a.csv"), table_in("b.csv")));
+  EXPECT_TRUE(halves.at("input").allclose(whole.at("input"), 0, 1e-6));
+  EXPECT_TRUE(halves.at("target").equal(whole.at("target")));
+}
+
+TEST_F(Order, ConcatSaysWhatItCannotTakeFromALaterTable) {
+  const auto after = [](const std::string& first, const std::string& second) {
+    return set({"train_dataset=" + joined(table_in("t.csv", first), table_in("t.csv", second))});
+  };
+  EXPECT_THAT(train("wider", after(", ignore = ['weight']", "")).err,
+              has("does not get these columns: \"weight\""));
+  EXPECT_THAT(failure(2, "run", after("", ", categorical = ['weight']")),
+              has("args.categorical has \"weight\""));
+}
+
 TEST_F(Order, ConcatRefusesSamplesThatAreNotAlike) {
-  EXPECT_THAT(failure(2, "run",
-                      set({c10::str("train_dataset={ path = 'data.Concat', args.datasets = [",
-                                    kArrays, ", { path = 'probe.Points' }] }")})),
-              has("datasets[0] has input Float[1]", "datasets[1]"));
+  EXPECT_THAT(
+      failure(2, "run", set({"train_dataset=" + joined(kArrays, "{ path = 'probe.Points' }")})),
+      has("datasets[0] has input Float[1]", "datasets[1]"));
 }
 
 TEST_F(Order, MixupAndCutmixGiveTargetsInTheInputsProportions) {

@@ -132,6 +132,22 @@ Encoding choose_columns(const TableFile& file, const TableOptions& options,
           .targets = choose_targets(file, options)};
 }
 
+std::vector<std::string> unused_features(const TableFile& file, const TableOptions& options,
+                                         const Encoding& encoding) {
+  std::set<int> used;
+  for (const ColumnEncoding& feature : encoding.features) {
+    used.insert(file.find(feature.name));
+  }
+  std::vector<std::string> unused;
+  std::vector<std::string> warnings;
+  for (const int column : feature_columns(file, options, warnings)) {
+    if (!used.contains(column)) {
+      unused.push_back(file.names().begin()[column]);
+    }
+  }
+  return unused;
+}
+
 void fit_rows(const TableFile& file, const TableOptions& options, std::span<const int64_t> rows,
               Encoding& encoding) {
   in_parallel(encoding.features.size(), [&](std::size_t at) {

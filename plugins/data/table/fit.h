@@ -18,6 +18,10 @@ std::vector<ColumnEncoding> choose_targets(const TableFile& file, const TableOpt
 Encoding choose_columns(const TableFile& file, const TableOptions& options,
                         std::vector<std::string>& warnings);
 
+/// The columns that this file would have as features, and that `encoding` lacks.
+std::vector<std::string> unused_features(const TableFile& file, const TableOptions& options,
+                                         const Encoding& encoding);
+
 /// Adds the statistics of these rows. Classes are taken from the whole file, since a rare one may
 /// be only among the rows that are held out.
 void fit_rows(const TableFile& file, const TableOptions& options, std::span<const int64_t> rows,

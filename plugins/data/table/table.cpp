@@ -120,6 +120,12 @@ class Table : public common::BatchedDataset,
     Names warnings;
     Encoding encoding = earlier.empty() ? choose_columns(file_.value(), options_, warnings)
                                         : Encoding::parse(earlier);
+    if (const Names unused = unused_features(file_.value(), options_, encoding); !unused.empty()) {
+      warnings.push_back(c10::str(options_.file.string(),
+                                  ": the first table decides the features, so the model does not "
+                                  "get these columns: ",
+                                  listed(unused)));
+    }
     std::vector<int64_t> rows(indices.size());
     std::ranges::transform(indices, rows.begin(),
                            [&](int64_t index) { return rows_.begin()[index]; });
@@ -244,6 +250,17 @@ class Table : public common::BatchedDataset,
       if (std::ranges::count(names_of(encoding.features), folded(name), folded) > 0) {
         refuse("args.ignore has ", in_quotes(name), ", and the model is trained with that column");
       }
+    }
+    const auto check_categorical = [&](const ColumnEncoding& column) {
+      if (!column.is_text &&
+          std::ranges::count(options_.categorical, folded(column.name), folded) > 0) {
+        refuse("args.categorical has ", in_quotes(column.name),
+               ", and the model is trained with that column as numbers");
+      }
+    };
+    std::ranges::for_each(encoding.features, check_categorical);
+    if (options_.target_type != "real") {
+      std::ranges::for_each(encoding.targets, check_categorical);
     }
   }
 

@@ -91,6 +91,9 @@ class TRAINER_API WrapsDatasets {
  public:
   virtual ~WrapsDatasets();
   virtual std::vector<const Dataset*> wrapped() const = 0;
+  /// Whether a sample can hold parts of other samples, as with mixup, here or in a wrapped dataset.
+  /// Such a dataset cannot be split into a training and a validation set.
+  virtual bool mixes_samples() const = 0;
 };
 
 /// Opt-in for datasets that prepare their samples with statistics of the training set, such as the
