@@ -122,8 +122,10 @@ class Split : public common::Wrapper,
 
   Batch get(int64_t index, Random& random) const override {
     Batch sample = whole().get(indices_.begin()[index], random);
-    return sample.is_skipped() && !is_held_out_ && !has_ignored_target(sample) ? stand_in(random)
-                                                                               : sample;
+    if (sample.is_skipped() && !is_held_out_ && !has_ignored_target(sample)) {
+      return stand_in(random);
+    }
+    return sample;
   }
 
   Batch get_batch(std::span<const int64_t> indices, std::span<Random> randoms) const override {
