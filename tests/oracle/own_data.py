@@ -398,6 +398,11 @@ def bad_shards():
         "pickle",
         fields=[{"name": "input", "extension": "pyd"}],
     )
+    bad(
+        pack("ragged.tar", [("0.json", b"[[1, 2], [3]]")]),
+        "lists are of unequal lengths",
+        fields=[{"name": "input", "extension": "json"}],
+    )
     bad("absent-*.tar", "no tar file")
 
 

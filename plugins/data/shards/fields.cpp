@@ -43,7 +43,8 @@ at::Tensor tensor_in(const Json& value) {
   }
   std::vector<at::Tensor> items;
   for (const Json& item : value) {
-    if (items.emplace_back(tensor_in(item)).sizes() != items.front().sizes()) {
+    items.push_back(tensor_in(item));
+    if (items.back().sizes() != items.front().sizes()) {
       refuse("its lists are of unequal lengths");
     }
   }
