@@ -8,6 +8,8 @@
 #include <functional>
 #include <map>
 
+#include "ignored_class.h"
+
 namespace common {
 
 /// The dataset's ServesColumns::column, or an undefined tensor.
@@ -50,7 +52,7 @@ inline at::Tensor column_of(const trainer::Dataset& dataset, const std::string& 
 /// The indices of each class's samples, by its number. Those that cannot be read are in class -100.
 inline std::map<int64_t, std::vector<int64_t>> samples_by_class(const trainer::Dataset& dataset,
                                                                 const std::string& name) {
-  const at::Tensor labels = column_of(dataset, name, /*unreadable=*/-100);
+  const at::Tensor labels = column_of(dataset, name, /*unreadable=*/kIgnoredClass);
   const auto* label = labels.const_data_ptr<double>();
   std::map<int64_t, std::vector<int64_t>> classes;
   for (int64_t index = 0; index < labels.numel(); ++index) {

@@ -92,13 +92,14 @@ class Concat : public common::Wrapper,
       if (batch.tensors().empty() || !batch.texts().empty()) {
         return {};
       }
+      const at::Tensor places = as_tensor(share.places);
       for (const auto& [name, tensor] : batch.tensors()) {
         if (!joined.contains(name)) {
           std::vector<int64_t> sizes = tensor.sizes().vec();
           sizes.front() = std::ssize(indices);
           joined.set(name, tensor.new_empty(sizes));
         }
-        joined[name].index_copy_(0, as_tensor(share.places), tensor);
+        joined[name].index_copy_(0, places, tensor);
       }
     }
     return joined;

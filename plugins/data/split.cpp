@@ -1,6 +1,7 @@
 #include "../common/columns.h"
 #include "../common/files.h"
 #include "../common/fingerprint.h"
+#include "../common/ignored_class.h"
 #include "../common/shuffle.h"
 #include "../common/wrapper.h"
 #include "components.h"
@@ -82,9 +83,8 @@ std::string identity_of(const trainer::Dataset& dataset) {
 }
 
 bool has_ignored_target(const trainer::Batch& sample) {
-  constexpr int64_t kIgnoredClass = -100;
   return sample.contains("target") && sample["target"].scalar_type() == at::kLong &&
-         sample["target"].eq(kIgnoredClass).all().item<bool>();
+         sample["target"].eq(common::kIgnoredClass).all().item<bool>();
 }
 
 class Split : public common::Wrapper,

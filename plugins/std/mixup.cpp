@@ -1,4 +1,5 @@
 #include "../common/columns.h"
+#include "../common/ignored_class.h"
 #include "../common/wrapper.h"
 #include "components.h"
 
@@ -97,8 +98,9 @@ class Mixup : public common::Wrapper,
 
   /// A sample counts as what it was before it was mixed.
   at::Tensor column(std::string_view name) const override {
-    return name == "target" ? common::column_of(*parts().front(), "target", /*unreadable=*/-100)
-                            : common::served_column(*parts().front(), name);
+    return name == "target"
+               ? common::column_of(*parts().front(), "target", /*unreadable=*/common::kIgnoredClass)
+               : common::served_column(*parts().front(), name);
   }
 
   std::vector<int64_t> shuffled(Random& random) const override {

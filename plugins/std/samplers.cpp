@@ -1,6 +1,7 @@
 #include <trainer/sampler.h>
 
 #include "../common/columns.h"
+#include "../common/ignored_class.h"
 #include "../common/shuffle.h"
 #include "components.h"
 
@@ -39,7 +40,7 @@ class Balanced : public trainer::Sampler {
       : size_(options.samples.value_or(context.train_dataset()->size())) {
     for (auto& [label, samples] :
          common::samples_by_class(*context.train_dataset(), options.target)) {
-      if (label != -100) {
+      if (label != common::kIgnoredClass) {
         classes_.push_back(std::move(samples));
       }
     }
@@ -120,7 +121,8 @@ class Weighted : public trainer::Sampler {
     }
     std::vector<double> weights(static_cast<std::size_t>(dataset.size()));
     for (const auto& [label, samples] : common::samples_by_class(dataset, options.target)) {
-      TORCH_CHECK(label == -100 || (label >= 0 && label < std::ssize(options.class_weights)),
+      TORCH_CHECK(label == common::kIgnoredClass ||
+                      (label >= 0 && label < std::ssize(options.class_weights)),
                   "class_weights has ", options.class_weights.size(), " weights, and sample ",
                   samples.front(), " has the class ", label);
       for (const int64_t index : samples) {

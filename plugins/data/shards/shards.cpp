@@ -2,6 +2,7 @@
 
 #include "../../common/files.h"
 #include "../../common/fingerprint.h"
+#include "../../common/ignored_class.h"
 #include "../../common/table_texts.h"
 #include "../../common/warnings.h"
 #include "../components.h"
@@ -346,7 +347,7 @@ class Shards : public trainer::Dataset,
         if (tried > 0) {
           sample.mark_skipped();
           if (sample.contains("target") && sample["target"].scalar_type() == at::kLong) {
-            sample.set("target", at::full_like(sample["target"], -100));
+            sample.set("target", at::full_like(sample["target"], common::kIgnoredClass));
           }
         }
         return sample;

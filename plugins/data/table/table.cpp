@@ -120,11 +120,14 @@ class Table : public common::BatchedDataset,
     Names warnings;
     Encoding encoding = earlier.empty() ? choose_columns(file_.value(), options_, warnings)
                                         : Encoding::parse(earlier);
-    if (const Names unused = unused_features(file_.value(), options_, encoding); !unused.empty()) {
-      warnings.push_back(c10::str(options_.file.string(),
-                                  ": the first table decides the features, so the model does not "
-                                  "get these columns: ",
-                                  listed(unused)));
+    if (!earlier.empty()) {
+      if (const Names unused = unused_features(file_.value(), options_, encoding);
+          !unused.empty()) {
+        warnings.push_back(c10::str(options_.file.string(),
+                                    ": the first table decides the features, so the model does not "
+                                    "get these columns: ",
+                                    listed(unused)));
+      }
     }
     std::vector<int64_t> rows(indices.size());
     std::ranges::transform(indices, rows.begin(),
