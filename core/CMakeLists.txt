@@ -2,7 +2,7 @@
 add_library(core_without_torch OBJECT
   base/file.cpp base/install.cpp base/json.cpp base/text.cpp
   checkpoint/manifest.cpp
-  config/check.cpp config/compare.cpp config/field_text.cpp config/load.cpp config/parse.cpp
+  config/check.cpp config/compare.cpp config/field_text.cpp config/hub_name.cpp config/load.cpp config/parse.cpp
   config/expand_path.cpp config/resolve.cpp config/check_scalar.cpp config/settings.cpp config/value.cpp
   data/batch_sampler.cpp dist/cpu_quota.cpp
   log/log.cpp log/run_claim.cpp log/run_folder.cpp
@@ -25,7 +25,7 @@ add_library(trainer_core STATIC
   log/jsonl_sink.cpp log/media_log.cpp log/metric_sums.cpp log/metrics_logger.cpp log/running_sums.cpp
   train/best_tracker.cpp train/channels_last.cpp train/checkpoint_writer.cpp
   train/component_context.cpp train/component_factory.cpp train/components.cpp
-  train/deferred_scalar.cpp train/grad_scaler.cpp train/graphed_gradients.cpp train/models.cpp train/non_finite.cpp
+  train/deferred_scalar.cpp train/freeze.cpp train/grad_scaler.cpp train/graphed_gradients.cpp train/models.cpp train/non_finite.cpp
   train/prediction.cpp train/preload.cpp train/resume.cpp train/device_setup.cpp train/loop_schedule.cpp
   train/session.cpp train/session_files.cpp train/step_runner.cpp train/stop_requests.cpp train/updater.cpp
   train/validation.cpp train/data_facts.cpp train/preflight.cpp)

@@ -29,12 +29,13 @@ add_executable(unit_tests
   cpu/allocator_test.cpp cpu/kernels_test.cpp
   data/batch_stream_test.cpp data/loader_test.cpp data/batch_sampler_test.cpp
   dist/cpu_quota_test.cpp dist/placement_test.cpp dist/shared_region_test.cpp plugins/version_test.cpp
+  fine_tuning/runtime_test.cpp
   pytorch/expression_test.cpp ../plugins/pytorch/arithmetic.cpp ../plugins/pytorch/expression.cpp
   simulated/nvrtc_test.cpp simulated/rnn_test.cpp
   train/best_tracker_test.cpp train/deferred_scalar_test.cpp train/grad_scaler_test.cpp
   train/gradient_sync_test.cpp train/metrics_logger_test.cpp train/loop_schedule_test.cpp
   train/session_test.cpp train/tiny_run.cpp)
-foreach(plugin cpu_kernels shm torch_files)
+foreach(plugin cpu_kernels fine_tuning shm torch_files)
   target_sources(unit_tests PRIVATE $<TARGET_OBJECTS:${plugin}_runtime>)
 endforeach()
 target_link_libraries(unit_tests PRIVATE test_support cuda_without_cuda mimalloc rapidcheck ZLIB::ZLIB)
@@ -47,6 +48,7 @@ add_executable(end_to_end_tests
   e2e/pytorch_test.cpp e2e/recipes_test.cpp e2e/resume_test.cpp e2e/scale_test.cpp
   e2e/sparsity_test.cpp e2e/speed_test.cpp e2e/tensorboard_test.cpp e2e/tools_test.cpp
   e2e/weights_test.cpp
+  fine_tuning/freeze_test.cpp fine_tuning/hub_test.cpp fine_tuning/memory_test.cpp fine_tuning/parity_test.cpp
   library/examples_test.cpp library/session_test.cpp
   own_data/formats_test.cpp own_data/order_test.cpp own_data/table_test.cpp
   pytorch/export_test.cpp pytorch/imported_test.cpp pytorch/predict_test.cpp pytorch/refusals_test.cpp
@@ -54,7 +56,7 @@ add_executable(end_to_end_tests
   sharing/scaffold_test.cpp sharing/teams_test.cpp
   simulated/device_test.cpp simulated/graphs_test.cpp
   speech/data_test.cpp speech/decoding_test.cpp speech/enhance_test.cpp speech/fixture.cpp
-  speech/parity_test.cpp speech/training_test.cpp text/text_test.cpp
+  speech/parity_test.cpp speech/training_test.cpp text/records_test.cpp text/text_test.cpp
   vision/classes_test.cpp vision/idx_test.cpp vision/images_test.cpp vision/pose_test.cpp)
 target_link_libraries(end_to_end_tests PRIVATE test_support trainer_session ZLIB::ZLIB "${SNDFILE_LIBRARY}")
 add_dependencies(end_to_end_tests product probe_plugin simulated_device)

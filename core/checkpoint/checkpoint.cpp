@@ -79,11 +79,21 @@ Checkpoint::Checkpoint(fs::path folder) : folder_(std::move(folder)) {
 template <class Use>
 auto Checkpoint::read(const std::string& file, const Use& use) const {
   try {
-    if (!has(file)) {
+    const bool is_frozen = manifest_.frozen_files.contains(file);
+    if (!has(file) && !is_frozen) {
       fail("its manifest does not list {}", file);
     }
-    const MappedFile mapped(folder_ / file);
-    if (Checksum::of(mapped.bytes()) != manifest_.files.at(file)) {
+    fs::path path = folder_ / file;
+    if (is_frozen && !fs::exists(path)) {
+      path = folder_ / ".." / file;
+      if (!fs::exists(path)) {
+        fail("its frozen weights are missing; copy {} into it from its run's checkpoints folder",
+             file);
+      }
+    }
+    const MappedFile mapped(path);
+    if (Checksum::of(mapped.bytes()) !=
+        (is_frozen ? manifest_.frozen_files : manifest_.files).at(file)) {
       fail("{} does not match its checksum", file);
     }
     return use(mapped.bytes());
@@ -93,13 +103,21 @@ auto Checkpoint::read(const std::string& file, const Use& use) const {
 }
 
 void Checkpoint::verify() const {
-  for (const auto& entry : manifest_.files) {
-    read(entry.first, [](std::string_view /*bytes*/) {});
+  for (const auto* files : {&manifest_.files, &manifest_.frozen_files}) {
+    for (const auto& entry : *files) {
+      read(entry.first, [](std::string_view /*bytes*/) {});
+    }
   }
 }
 
 TensorMap Checkpoint::tensors(const std::string& file) const {
-  return read(file, parse_safetensors);
+  TensorMap tensors = read(file, parse_safetensors);
+  if (file == kWeightsFile) {
+    for (const auto& entry : manifest_.frozen_files) {
+      tensors.merge(read(entry.first, parse_safetensors));
+    }
+  }
+  return tensors;
 }
 
 DataInfo Checkpoint::data_info() const {

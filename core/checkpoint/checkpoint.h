@@ -50,6 +50,7 @@ class Checkpoint {
   bool has(const std::string& file) const { return manifest_.files.contains(file); }
 
   void verify() const;
+  /// Those of kWeightsFile are completed with the frozen ones.
   TensorMap tensors(const std::string& file) const;
   std::string text(const std::string& file) const;
   DataInfo data_info() const;

@@ -40,6 +40,15 @@ std::string inside(const std::string& name) {
   return name;
 }
 
+std::map<std::string, Checksum> read_checksums(const nlohmann::json& json) {
+  std::map<std::string, Checksum> files;
+  for (const auto& [name, file] : json.items()) {
+    files[inside(name)] = {.bytes = count(file.at("bytes")),
+                           .crc = static_cast<std::uint32_t>(count(file.at("crc32c")))};
+  }
+  return files;
+}
+
 Manifest read_fields(const nlohmann::json& json) {
   // Release 1.0.0 wrote none of these.
   const auto added = [&](const char* key, const nlohmann::json& absent) {
@@ -79,10 +88,8 @@ Manifest read_fields(const nlohmann::json& json) {
   }
   json.at("plugins").get_to(manifest.plugins.versions);
   json.at("plugin_sha256").get_to(manifest.plugins.hashes);
-  for (const auto& [name, file] : json.at("files").items()) {
-    manifest.files[inside(name)] = {.bytes = count(file.at("bytes")),
-                                    .crc = static_cast<std::uint32_t>(count(file.at("crc32c")))};
-  }
+  manifest.files = read_checksums(json.at("files"));
+  manifest.frozen_files = read_checksums(added("frozen_files", nlohmann::json::object()));
   return manifest;
 }
 
@@ -136,6 +143,9 @@ std::string to_text(const Manifest& manifest) {
   }
   for (const auto& [name, checksum] : manifest.files) {
     json["files"][name] = {{"bytes", checksum.bytes}, {"crc32c", checksum.crc}};
+  }
+  for (const auto& [name, checksum] : manifest.frozen_files) {
+    json["frozen_files"][name] = {{"bytes", checksum.bytes}, {"crc32c", checksum.crc}};
   }
   std::string body = dump(json, 2);
   body.replace(body.rfind('\n'), std::string::npos, ",\n  ");

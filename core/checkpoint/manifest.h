@@ -52,6 +52,8 @@ struct Manifest {
   std::map<std::string, std::int64_t> log_sizes;
   PluginBuilds plugins;
   std::map<std::string, Checksum> files;
+  /// Files of weights that the run's checkpoints share, and that lie beside them.
+  std::map<std::string, Checksum> frozen_files = {};
 };
 
 /// A checkpoint that is not damaged, but from a later release.

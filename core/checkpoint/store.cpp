@@ -6,6 +6,8 @@
 #include <ranges>
 #include <set>
 
+#include "core/checkpoint/safetensors.h"
+
 namespace trainer::core {
 namespace {
 
@@ -65,6 +67,23 @@ std::map<std::int64_t, fs::path> CheckpointStore::by_step() const {
     }
   }
   return found;
+}
+
+std::pair<std::string, Checksum> CheckpointStore::add_frozen(const TensorMap& tensors,
+                                                             RankMonitor& monitor) const {
+  Checksum checksum;
+  write_safetensors(tensors, [&](std::string_view piece) { checksum.add(piece); });
+  const fs::path path = folder_ / fmt::format("frozen-{:08x}.safetensors", checksum.crc);
+  if (!fs::exists(path) || Checksum::of(MappedFile(path).bytes()) != checksum) {
+    create_folder(folder_);
+    replace_file(path, [&](File& draft) {
+      write_safetensors(tensors, [&](std::string_view piece) {
+        draft.write(piece);
+        monitor.report_progress();
+      });
+    });
+  }
+  return {path.filename(), checksum};
 }
 
 std::optional<Checkpoint> CheckpointStore::newest(

@@ -25,6 +25,10 @@ class CheckpointStore {
   /// empty if there is none.
   fs::path behind_link(std::string_view link) const;
 
+  /// Writes weights that all later checkpoints share, unless they are there already. Returns the
+  /// entry for Manifest::frozen_files.
+  std::pair<std::string, Checksum> add_frozen(const TensorMap& tensors, RankMonitor& monitor) const;
+
   /// Does the first part of `add` early. After it, the snapshot's tensors may change.
   void begin(Snapshot& snapshot, RankMonitor& monitor) const;
 

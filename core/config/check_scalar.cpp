@@ -6,6 +6,7 @@
 #include "core/base/file.h"
 #include "core/base/text.h"
 #include "core/config/expand_path.h"
+#include "core/config/hub_name.h"
 
 namespace trainer::core {
 namespace {
@@ -68,6 +69,11 @@ Value check_path(const Field& field, const Value& given, bool look_for_files) {
   }
   if (value.text.empty() && (field.required || field.existing)) {
     fail("must not be empty");
+  }
+  if (const auto name = field.hub_files ? parse_hub_name(value.text) : std::nullopt) {
+    value.text = to_string(*name);
+    value.hub_files = field.hub_files;
+    return value;
   }
   if (!value.text.empty()) {
     value.text = fs::absolute(value.text).string();

@@ -19,9 +19,11 @@ bool holds_paths(const Value& value) {
 /// Whether a key that an earlier release did not have is at the value that changes nothing.
 bool is_new_default(const std::string& path, const std::string& value) {
   return (value == "false" &&
-          matches(path, {"meta.*", "*.list_as_in_1_0", "train_dataset.sampler"})) ||
+          matches(path, {"meta.*", "*.list_as_in_1_0", "train_dataset.sampler", "trainer.train.*",
+                         "model.*", "models.*", "tokenizer.*", "*.args.*_field"})) ||
+         (value == "[]" && path == "trainer.train.freeze") ||
          (value == "true" &&
-          matches(path, {"trainer.validation.sanity_check", "*.list_as_in_1_0"})) ||
+          matches(path, {"trainer.validation.sanity_check", "*.list_as_in_1_0", "*.args.pack"})) ||
          (value == "0.1" && matches(path, {"*.dataloader.max_skipped_share"}));
 }
 

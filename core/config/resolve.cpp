@@ -117,6 +117,10 @@ class CrossChecker {
     check_names();
     check_optimizers();
     check_validation();
+    if (settings_->meta.cuda_graphs && settings_->trainer.train.recompute_activations) {
+      report("trainer.train.recompute_activations",
+             "recompute_activations does not work with meta.cuda_graphs; turn one of them off");
+    }
   }
 
  private:

@@ -73,7 +73,9 @@ void MetaSettings::describe(Args<MetaSettings>& args) {
       .above(0)
       .max(1e7);
   args.field("preloaded_model_path", &S::preloaded_model_path,
-             "A file of weights, a checkpoint or a run folder to start from. -P sets this.");
+             "A file of weights, a checkpoint, a run folder or a hub name to start from. -P sets "
+             "this.")
+      .or_hub_name(HubFiles::kWeights);
   args.field(
       "strict_preload", &S::strict_preload,
       "Refuse preloaded weights that do not fit the model exactly. --no-strict turns this off.");
@@ -148,6 +150,15 @@ void TrainSettings::describe(Args<TrainSettings>& args) {
              "Compute BatchNorm's statistics over the samples of all ranks.");
   args.field("broadcast_buffers", &S::broadcast_buffers,
              "Copy rank 0's buffers to the other ranks before each step, as PyTorch's DDP does.");
+  args.field(
+      "freeze", &S::freeze,
+      "Patterns of the parameters that are not trained, such as \"layer1.*\". A pattern that "
+      "starts with ! makes an exception. A frozen BatchNorm also keeps its statistics.");
+  args.field("recompute_activations", &S::recompute_activations,
+             "Compute activations again in the backward pass instead of keeping them. This saves "
+             "memory, and costs about one more forward pass.");
+  args.field("shard_optimizer", &S::shard_optimizer,
+             "Split the optimizer's state over the ranks, so that each keeps only its share.");
   args.field("bucket_cap_mb", &S::bucket_cap_mb,
              "The size in MiB of the buckets in which gradients are summed across ranks.")
       .above(0)

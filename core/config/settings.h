@@ -68,6 +68,9 @@ struct TrainSettings {
   std::int64_t loss_scale_interval = 2000;
   bool sync_batch_norm = false;
   bool broadcast_buffers = false;
+  std::vector<std::string> freeze;
+  bool recompute_activations = false;
+  bool shard_optimizer = false;
   double bucket_cap_mb = 25;
 
   static void describe(Args<TrainSettings>& args);

@@ -66,9 +66,10 @@ class Group {
   void set_waiting(bool waiting) const {
     monitor_->set_phase(RankMonitor::Phase::kWaitingForRanks, waiting && size_ > 1);
   }
+  /// Runs a collective of `process_group`, with the monitor told so.
+  void wait_for(const std::function<void()>& collective) const;
 
  private:
-  void wait_for(const std::function<void()>& collective) const;
   std::vector<at::Tensor> all_gather_tensor(const at::Tensor& own) const;
 
   int rank_ = 0;

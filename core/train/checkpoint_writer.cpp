@@ -87,6 +87,28 @@ void CheckpointWriter::gather_differing(const ComponentStates& states, Snapshot&
   }
 }
 
+/// The weights under an adapter are written with the first checkpoint only. One that changes later,
+/// as by pruning, stays in the checkpoint's own file, which is read first.
+void CheckpointWriter::take_out_frozen(Snapshot& snapshot) {
+  const NamedTensors frozen = components_->models.adapted_weights();
+  if (frozen_files_.empty() && !frozen.empty()) {
+    const Activity activity(label_);
+    attempt(snapshot.manifest.state.step, [&] {
+      frozen_files_.insert(CheckpointStore(folder_.checkpoints())
+                               .add_frozen({frozen.begin(), frozen.end()}, rank_->monitor));
+    });
+    for (const auto& [name, tensor] : frozen) {
+      frozen_versions_[name] = tensor._version();
+    }
+  }
+  std::erase_if(snapshot.tensor_files[kWeightsFile], [&](const auto& entry) {
+    const auto written = frozen_versions_.find(entry.first);
+    return written != frozen_versions_.end() && written->second == entry.second._version() &&
+           !entry.second.requires_grad();
+  });
+  snapshot.manifest.frozen_files = frozen_files_;
+}
+
 void CheckpointWriter::save(Manifest manifest) {
   Snapshot snapshot{.manifest = std::move(manifest),
                     .tensor_files = {},
@@ -96,6 +118,11 @@ void CheckpointWriter::save(Manifest manifest) {
   components_->channels_last.check(rank_->group);
   if (rank_->group.size() > 1) {
     auto with_buffers = states;
+    for (const ComponentInstance& instance : components_->instances) {
+      if (instance.shard) {
+        with_buffers.erase(instance.table);
+      }
+    }
     const NamedTensors buffers = components_->models.buffers();
     with_buffers[kBuffersState] = TensorMap(buffers.begin(), buffers.end());
     gather_differing(with_buffers, snapshot);
@@ -110,6 +137,7 @@ void CheckpointWriter::save(Manifest manifest) {
     snapshot.tensor_files[state_file(name, 0)] = tensors;
   }
   rank_->monitor.set_phase(RankMonitor::Phase::kSaving, true);
+  take_out_frozen(snapshot);
   if (bytes_on_cpu(snapshot) > kMaxCopiedBytes) {
     const Activity activity(label_);
     attempt(snapshot.manifest.state.step, [&] {

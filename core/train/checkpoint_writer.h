@@ -25,6 +25,7 @@ class CheckpointWriter {
 
  private:
   void gather_differing(const ComponentStates& states, Snapshot& snapshot) const;
+  void take_out_frozen(Snapshot& snapshot);
   void check_finite(const Snapshot& snapshot) const;
   void write(Snapshot snapshot) const;
   /// Runs a part of the save of `step`, and says in its errors what they mean for the run.
@@ -37,6 +38,9 @@ class CheckpointWriter {
   host::Metadata metadata_;
   /// A mask may hold infinities on purpose. The weights that began finite must stay so.
   std::set<std::string> finite_at_start_;
+  std::map<std::string, Checksum> frozen_files_;
+  /// How often each of their tensors had been changed when it was written.
+  std::map<std::string, std::int64_t> frozen_versions_;
   std::future<void> writing_;
 };
 

@@ -1,5 +1,8 @@
 #include "core/train/component_context.h"
 
+#include "core/checkpoint/weight_matching.h"
+#include "core/checkpoint/weights.h"
+
 namespace trainer::core {
 namespace {
 
@@ -43,6 +46,12 @@ std::optional<std::int64_t> ComponentContext::data_size(
 
 NamedTensors ComponentContext::parameters() {
   return own_parameters_ ? *own_parameters_ : all().models.trainable();
+}
+
+NamedTensors ComponentContext::read_weights(const fs::path& source) {
+  const std::vector<StateDict> dicts = core::read_weights(source);
+  const TensorMap& tensors = likeliest_weights(dicts).tensors;
+  return {tensors.begin(), tensors.end()};
 }
 
 Progress ComponentContext::progress() const {

@@ -50,6 +50,7 @@ class ComponentContext : public detail::ContextHost {
       std::string_view name, const std::function<std::int64_t(const Dataset&)>& measure) override;
   NamedTensors parameters() override;
   NamedTensors weights() override { return all().models.weights(); }
+  NamedTensors read_weights(const fs::path& source) override;
   Component& create(const Value& config) override { return create_nested_(config); }
   std::shared_ptr<Dataset> open(const Value& config, const fs::path& file) override {
     return services_->open(config, file);

@@ -7,6 +7,7 @@
 #include "core/dist/ddp.h"
 #include "core/dist/sync_batch_norm.h"
 #include "core/train/data_facts.h"
+#include "core/train/freeze.h"
 
 namespace trainer::core {
 namespace {
@@ -116,6 +117,9 @@ ComponentInstance ComponentFactory::declare(const Value& config) const {
       .label = rank_->label(fmt::format("[{}] {}", config.location, definition.path)),
       .definition = &definition,
       .args = *config.find("args")};
+  if (const Value* weights = config.find("weights")) {
+    detail::Codec<std::optional<fs::path>>::read(*weights, instance.weights);
+  }
   for (const Field& field : definition.args.children) {
     if (field.section) {
       instance.args.set(field.name, *find_path(*rank_->config.resolved, field.name));
@@ -243,6 +247,7 @@ void ComponentFactory::create_models() {
     });
     all_->models.all().emplace_back(name, model.label, *model.component);
   }
+  freeze(all_->models, rank_->settings().trainer.train.freeze);
   std::string shapes;
   for (const auto& [name, tensor] : all_->models.weights()) {
     shapes += c10::str(name, tensor.sizes(), tensor.scalar_type(), tensor.requires_grad());
@@ -272,6 +277,30 @@ std::unique_ptr<GradientSync> ComponentFactory::create_gradient_sync(
   return ddp;
 }
 
+std::pair<Labelled<Optimizer>, host::OptimizerShard*> ComponentFactory::create_optimizer(
+    const Value& config, const NamedTensors& parameters) {
+  const Group& group = rank_->group;
+  if (!rank_->settings().trainer.train.shard_optimizer || group.size() == 1) {
+    return {create_as<Optimizer>(config, parameters), nullptr};
+  }
+  auto shard = fine_tuning_plugin().shard(
+      parameters, {.group = group.process_group(),
+                   .all_gather = std::bind_front(&Group::all_gather_bytes, &group)});
+  ComponentInstance& instance = create(config, shard->stand_ins());
+  const auto* shardable = dynamic_cast<const Shardable*>(instance.component.get());
+  if (shardable == nullptr) {
+    throw SharedError(instance.label.text +
+                      " does not derive from trainer::Shardable, so its state cannot be split\n"
+                      "turn trainer.train.shard_optimizer off, or take another optimizer");
+  }
+  rank_->log.info(fmt::format("{}: each rank keeps the state of at most {:.1f}% of the weights",
+                              instance.label.text,
+                              100 * shard->partition(shardable->is_elementwise())));
+  instance.shard = std::move(shard);
+  return {{.component = &dynamic_cast<Optimizer&>(*instance.component), .label = instance.label},
+          instance.shard.get()};
+}
+
 void ComponentFactory::create_updaters() {
   const Settings& settings = rank_->settings();
   all_->models.remember_weights();
@@ -282,11 +311,13 @@ void ComponentFactory::create_updaters() {
   for (const auto& [name, slot] : settings.optimizers) {
     const NamedTensors parameters = all_->models.trainable(models_of(settings, name));
     if (parameters.empty()) {
-      throw SharedError(
-          fmt::format("[{}] has no parameters to train\na model must register its layers, "
-                      "with register_module or register_parameter",
-                      slot.config->location));
+      throw SharedError(fmt::format(
+          "[{}] has no parameters to train\n{}", slot.config->location,
+          settings.trainer.train.freeze.empty()
+              ? "a model must register its layers, with register_module or register_parameter"
+              : "trainer.train.freeze leaves it none; a frozen model needs no optimizer"));
     }
+    const auto [optimizer, shard] = create_optimizer(*slot.config, parameters);
     const auto own =
         std::ranges::find(settings.schedulers, name, [](const auto& entry) { return entry.first; });
     const std::optional<double> clip = slot.clip_grad_norm_value;
@@ -294,7 +325,8 @@ void ComponentFactory::create_updaters() {
         *rank_,
         Updater::Parts{.name = name,
                        .parameters = parameters,
-                       .optimizer = create_as<Optimizer>(*slot.config, parameters),
+                       .optimizer = optimizer,
+                       .shard = shard,
                        .scheduler = own == settings.schedulers.end()
                                         ? common
                                         : create_as<Scheduler>(*own->second.config),

@@ -33,6 +33,8 @@ class ComponentFactory {
   DataSource create_source(const DatasetSlot& slot, Stream stream, const RunFolder& resume_from);
   void create_sampler();
   void create_models();
+  std::pair<Labelled<Optimizer>, host::OptimizerShard*> create_optimizer(
+      const Value& config, const NamedTensors& parameters);
   void create_updaters();
   bool syncs_batch_norm() const;
   std::unique_ptr<GradientSync> create_gradient_sync(const NamedTensors& parameters) const;

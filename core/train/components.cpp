@@ -105,7 +105,8 @@ ComponentStates Components::state_dict() {
       detail::StateData data;
       State state(data);
       guarded(instance.label, [&] { stateful->save_state(state); });
-      states[instance.table] = std::move(data.tensors);
+      states[instance.table] =
+          instance.shard ? instance.shard->gather(data.tensors) : std::move(data.tensors);
     }
   }
   for (Updater& updater : updaters) {
@@ -124,7 +125,8 @@ void Components::load_state_dict(
       continue;
     }
     if (auto tensors = saved(instance.table)) {
-      detail::StateData data{std::move(*tensors)};
+      detail::StateData data{instance.shard ? instance.shard->own_part(*tensors)
+                                            : std::move(*tensors)};
       guarded(instance.label, [&] { stateful->load_state(State(data)); });
     } else {
       log.warn_once(instance.label.text + " is not in the checkpoint, so it starts afresh");

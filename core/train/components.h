@@ -24,6 +24,10 @@ struct ComponentInstance {
   Value args;
   std::unique_ptr<detail::ContextHost> context = {};
   std::shared_ptr<Component> component = {};
+  /// A model's `weights`, if it has that key.
+  std::optional<fs::path> weights = {};
+  /// Set for an optimizer whose state is split over the ranks.
+  std::shared_ptr<host::OptimizerShard> shard = {};
 };
 
 /// The state of stateful components and of gradient scalers, by the names of their tables.
@@ -53,7 +57,8 @@ class Components : detail::LossHost {
   /// The file of a checkpoint that holds the weights which validation scores.
   std::string scored_weights() const;
 
-  /// The tensors are the live ones, not copies.
+  /// The tensors are the live ones, not copies. A sharded optimizer's are whole on rank 0, and
+  /// absent on the others, which makes this a collective.
   ComponentStates state_dict();
   /// `saved` gives the tensors that were saved under a name, if there are any.
   void load_state_dict(const std::function<std::optional<TensorMap>(const std::string&)>& saved,

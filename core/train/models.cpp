@@ -19,7 +19,10 @@ Batch NamedModel::forward(const Batch& batch) {
   if (on_forward) {
     on_forward(batch);
   }
-  return guarded(label_, [&] { return model_->forward(batch); });
+  Batch output;
+  const auto pass = [&] { output = model_->forward(batch); };
+  guarded(label_, [&] { forward_mode ? forward_mode(pass) : pass(); });
+  return output;
 }
 
 NamedTensors Models::trainable(const std::vector<std::string>& names) const {
@@ -67,6 +70,38 @@ void Models::check_weights(Log& log) {
                     "model, and -R will fail; register it in the model's constructor");
     }
   }
+}
+
+NamedTensors Models::parameters() const {
+  NamedTensors parameters;
+  for (const NamedModel& model : models_) {
+    append(parameters, prefix(model), model.model().named_parameters());
+  }
+  return parameters;
+}
+
+NamedTensors Models::adapted_weights() const {
+  NamedTensors frozen;
+  for (const NamedModel& model : models_) {
+    if (dynamic_cast<const AdaptsModel*>(&model.model()) != nullptr) {
+      append(frozen, prefix(model), model.model().named_parameters());
+    }
+  }
+  std::erase_if(frozen, [](const auto& entry) { return entry.second.requires_grad(); });
+  return frozen;
+}
+
+NamedTensors Models::merge_adapters() {
+  NamedTensors merged = weights();
+  for (NamedModel& model : models_) {
+    if (auto* adapted = dynamic_cast<AdaptsModel*>(&model.model())) {
+      guarded(model.label(), [&] { adapted->merge(); });
+      for (const auto& adapter : adapted->adapters()) {
+        std::erase_if(merged, [&](auto& entry) { return entry.second.is_same(adapter.second); });
+      }
+    }
+  }
+  return merged;
 }
 
 NamedTensors Models::buffers() const {

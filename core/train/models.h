@@ -1,6 +1,6 @@
 #pragma once
 
-#include <trainer/model.h>
+#include <trainer/pretrained.h>
 
 #include <functional>
 #include <list>
@@ -11,6 +11,7 @@
 
 #include "core/base/rank_monitor.h"
 #include "core/log/log.h"
+#include "sdk/host/fine_tuning.h"
 #include "sdk/host/hosts.h"
 
 namespace trainer::core {
@@ -29,6 +30,8 @@ class NamedModel : public detail::ModelHost {
 
   /// If set, it sees each batch that the model is called with.
   std::function<void(const Batch&)> on_forward;
+  /// If set, each forward pass runs inside it.
+  host::ForwardMode forward_mode;
 
  private:
   std::string name_;
@@ -49,9 +52,14 @@ class Models {
   /// Throws for a trainable parameter that is new since then, and so is in no optimizer. Warns,
   /// once, of one that was unfrozen, and of any other new tensor.
   void check_weights(Log& log);
+  NamedTensors parameters() const;
   NamedTensors buffers() const;
   /// Parameters and buffers; a tied one under each of its names, as in PyTorch's state_dict().
   NamedTensors weights() const;
+  /// The frozen parameters of the models that are trained through adapters.
+  NamedTensors adapted_weights() const;
+  /// Adds all adapters into their models' weights. Returns the weights without the adapters.
+  NamedTensors merge_adapters();
 
  private:
   std::string prefix(const NamedModel& model) const {

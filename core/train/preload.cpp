@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include <ranges>
+
 #include "core/base/error.h"
 #include "core/base/error_context.h"
 #include "core/base/text.h"
@@ -12,19 +14,53 @@
 namespace trainer::core {
 namespace {
 
+using TensorSet = std::set<const void*>;
+
+NamedTensors weights_of(const ComponentInstance& instance) {
+  Models alone;
+  alone.all().emplace_back("", instance.label, dynamic_cast<Model&>(*instance.component));
+  return alone.weights();
+}
+
+void insert_all(TensorSet& set, const NamedTensors& tensors) {
+  for (const auto& entry : tensors) {
+    set.insert(entry.second.unsafeGetTensorImpl());
+  }
+}
+
+/// The tensors that a file need not have. Adapters start without any effect, and `with_own` adds
+/// those of the models that name their own weights.
+TensorSet optional_tensors(const Components& components, bool with_own) {
+  TensorSet optional;
+  for (const ComponentInstance& instance : components.instances) {
+    const Component* component = instance.component.get();
+    if (const auto* adapted = dynamic_cast<const AdaptsModel*>(component)) {
+      insert_all(optional, adapted->adapters());
+    }
+    if (with_own && (instance.weights || dynamic_cast<const Pretrained*>(component) != nullptr)) {
+      insert_all(optional, weights_of(instance));
+    }
+  }
+  return optional;
+}
+
 /// `meta.preload_except` spares the model's own tensors only for training, since an untrained part
 /// would make scores and predictions wrong.
 WeightMatch match_preloaded(const MetaSettings& meta, bool trains, const NamedTensors& model,
-                            const fs::path& path) {
-  const TensorMap needed = trains ? TensorMap{} : TensorMap(model.begin(), model.end());
+                            const TensorSet& optional, const fs::path& path) {
+  const TensorMap by_name(model.begin(), model.end());
   const auto is_excepted = [&](const std::string& name) {
-    return !needed.contains(name) &&
+    return (trains || !by_name.contains(name)) &&
            std::ranges::any_of(meta.preload_except, [&](const std::string& pattern) {
              return ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
            });
   };
-  return match_weights(model, read_weights(path),
-                       {.prefix = meta.preload_prefix, .leaves_out = is_excepted});
+  WeightMatch match = match_weights(model, read_weights(path),
+                                    {.prefix = meta.preload_prefix, .leaves_out = is_excepted});
+  std::erase_if(match.missing, [&](const std::string& name) {
+    return optional.contains(by_name.at(name).unsafeGetTensorImpl());
+  });
+  return match;
 }
 
 /// A line about the likely cause of a mismatch that --no-strict would only hide, or nothing.
@@ -112,10 +148,22 @@ void warn_of_other_data(const RankContext& rank, const Components& components,
   }
 }
 
-void load_matching(const RankContext& rank, const Components& components, bool trains,
-                   const fs::path& path) {
-  const WeightMatch match =
-      match_preloaded(rank.settings().meta, trains, components.models.weights(), path);
+/// Frozen weights may be kept in 16 bits.
+void warn_of_rounding(const RankContext& rank, const WeightMatch& match,
+                      const std::string& source) {
+  for (const auto& [name, target, value] : match.pairs) {
+    if (target.is_floating_point() && target.element_size() == 2 &&
+        !value.to(target.dtype()).to(value.dtype()).equal(value)) {
+      rank.log.warn_once(c10::str(name, " of ", source, " is rounded to ", target.scalar_type(),
+                                  ", the type that the model keeps it in, as others may be"));
+      return;
+    }
+  }
+}
+
+/// Loads all that fits, but for the tensors in `loaded`, which it then adds to.
+void load_matching(const RankContext& rank, WeightMatch& match, const fs::path& path,
+                   TensorSet& loaded) {
   const fs::path file = weights_file(path);
   const std::string source =
       file.string() + (match.path.empty() ? "" : fmt::format(" (under \"{}\")", match.path));
@@ -135,12 +183,42 @@ void load_matching(const RankContext& rank, const Components& components, bool t
   if (const auto warning = warn_of_unscored_weights(path)) {
     rank.log.warn_once(*warning);
   }
-  if (trains) {
-    warn_of_other_data(rank, components, match, path);
-  }
+  std::erase_if(match.pairs, [&](const WeightMatch::Pair& pair) {
+    return loaded.contains(pair.target.unsafeGetTensorImpl());
+  });
+  warn_of_rounding(rank, match, source);
   match.apply();
+  for (const WeightMatch::Pair& pair : match.pairs) {
+    loaded.insert(pair.target.unsafeGetTensorImpl());
+  }
   rank.log.info(
       fmt::format("loaded {} from {}", counted(std::ssize(match.pairs), "tensor"), source));
+}
+
+/// Loads -P, and then each model's own `weights` into what is left.
+void load_files(const RankContext& rank, const Components& components, bool trains) {
+  const MetaSettings& meta = rank.settings().meta;
+  const bool has_several = components.models.all().size() > 1;
+  TensorSet loaded;
+  if (const auto& path = meta.preloaded_model_path) {
+    WeightMatch match = match_preloaded(meta, trains, components.models.weights(),
+                                        optional_tensors(components, has_several), *path);
+    load_matching(rank, match, *path, loaded);
+    if (trains) {
+      warn_of_other_data(rank, components, match, *path);
+    }
+  }
+  for (const ComponentInstance& instance : components.instances | std::views::reverse) {
+    const NamedTensors own = instance.weights ? weights_of(instance) : NamedTensors{};
+    if (instance.weights && !std::ranges::all_of(own, [&](const auto& entry) {
+          return loaded.contains(entry.second.unsafeGetTensorImpl());
+        })) {
+      // A pattern that is meant for one model must not leave a part of another untrained.
+      WeightMatch match = match_preloaded(has_several ? MetaSettings{} : meta, trains, own,
+                                          optional_tensors(components, false), *instance.weights);
+      load_matching(rank, match, *instance.weights, loaded);
+    }
+  }
 }
 
 void load_state_of_models(const RankContext& rank, const Components& components,
@@ -167,18 +245,31 @@ void load_state_of_models(const RankContext& rank, const Components& components,
 
 }  // namespace
 
+bool names_own_weights(const Components& components) {
+  const TensorSet own = optional_tensors(components, /*with_own=*/true);
+  return !own.empty() && std::ranges::all_of(components.models.parameters(), [&](auto& entry) {
+    return own.contains(entry.second.unsafeGetTensorImpl());
+  });
+}
+
 void preload_weights(const RankContext& rank, const Components& components, bool trains) {
   const MetaSettings& meta = rank.settings().meta;
   const NamedTensors weights = components.models.weights();
-  if (meta.preloaded_model_path) {
+  if (meta.preloaded_model_path || std::ranges::any_of(components.instances, [](auto& instance) {
+        return instance.weights.has_value();
+      })) {
     // Only rank 0 reads, which spares a large file's memory on all the others.
     if (rank.group.is_main()) {
-      load_matching(rank, components, trains, *meta.preloaded_model_path);
+      load_files(rank, components, trains);
     }
     rank.group.broadcast(values_of(weights));
+  }
+  if (meta.preloaded_model_path) {
     if (!trains) {
       load_state_of_models(rank, components, *meta.preloaded_model_path);
     }
+  } else if (names_own_weights(components)) {
+    return;
   } else if (!trains) {
     rank.log.warn_once("without -P or -R, the model is untrained");
   } else if (!meta.preload_except.empty() || !meta.preload_prefix.empty()) {

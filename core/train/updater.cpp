@@ -6,6 +6,7 @@
 #include "core/base/error_context.h"
 #include "core/log/running_sums.h"
 #include "core/train/deferred_scalar.h"
+#include "core/train/freeze.h"
 
 namespace trainer::core {
 namespace {
@@ -60,6 +61,9 @@ Updater::Updater(const RankContext& rank, Parts parts)
   if (rank.runtime.precision == at::kHalf) {
     grad_scaler_.emplace(rank.settings().trainer.train, rank.runtime.device);
   }
+  if (rank.settings().trainer.train.recompute_activations) {
+    recompute_ = fine_tuning_plugin().recompute_activations(rank.runtime.device);
+  }
 }
 
 at::Tensor Updater::backpropagate(std::span<const MicroBatch> micro_batches, const Closure& closure,
@@ -83,7 +87,10 @@ at::Tensor Updater::backpropagate(std::span<const MicroBatch> micro_batches, con
     }
     LossValue loss = sync.forward(part.row_weight(), [&] {
       const Autocast autocast(device, rank_->runtime.precision);
-      return closure(part.batch);
+      LossValue value;
+      const auto pass = [&] { value = closure(part.batch); };
+      recompute_ ? recompute_(pass) : pass();
+      return value;
     });
     if (part.row_weight() < 1 && loss.weight.defined()) {
       loss.weight = loss.weight * part.row_weight();
@@ -152,7 +159,7 @@ double Updater::rate_factor(const Progress& progress) const {
 }
 
 void Updater::apply(const Gradients& gradients, double factor) const {
-  guarded(parts_.optimizer.label, [&] {
+  const auto update = [&] {
     if (auto* fused = dynamic_cast<FusesStep*>(parts_.optimizer.component)) {
       fused->fused_step(factor, gradients.divisor, gradients.skip);
     } else if (gradients.skip.item<float>() == 0) {
@@ -161,7 +168,12 @@ void Updater::apply(const Gradients& gradients, double factor) const {
       at::_foreach_div_(used, gradients.divisor);
       parts_.optimizer.component->step(factor);
     }
-  });
+  };
+  guarded(parts_.optimizer.label,
+          [&] { parts_.shard != nullptr ? parts_.shard->step(update) : update(); });
+  if (parts_.shard != nullptr) {
+    rank_->group.wait_for([&] { parts_.shard->broadcast(); });
+  }
 }
 
 Gradients Updater::compute_gradients(std::span<const MicroBatch> micro_batches,

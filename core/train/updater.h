@@ -12,6 +12,7 @@
 #include "core/dist/gradient_sync.h"
 #include "core/train/grad_scaler.h"
 #include "core/train/graphed_gradients.h"
+#include "sdk/host/fine_tuning.h"
 #include "sdk/host/hosts.h"
 
 namespace trainer::core {
@@ -71,6 +72,8 @@ class Updater : public detail::OptimizerHost {
     std::string name;
     NamedTensors parameters;
     Labelled<Optimizer> optimizer;
+    /// It is null unless the optimizer's state is split over the ranks.
+    host::OptimizerShard* shard = nullptr;
     /// It has no component if the learning rate is constant.
     Labelled<Scheduler> scheduler;
     std::unique_ptr<GradientSync> gradient_sync;
@@ -104,6 +107,8 @@ class Updater : public detail::OptimizerHost {
   Parts parts_;
   std::optional<GradScaler> grad_scaler_;
   std::unique_ptr<GraphedGradients> graphed_;
+  /// It is empty unless activations are recomputed.
+  host::ForwardMode recompute_;
   Label backward_label_;
   bool warned_of_no_gradients_ = false;
 };

@@ -7,9 +7,11 @@ namespace standard {
 void add_accuracy(trainer::Registry& registry);
 void add_adam(trainer::Registry& registry);
 void add_count_metrics(trainer::Registry& registry);
+void add_distillation(trainer::Registry& registry);
 void add_early_stopping(trainer::Registry& registry);
 void add_ema(trainer::Registry& registry);
 void add_label_losses(trainer::Registry& registry);
+void add_lora(trainer::Registry& registry);
 void add_losses(trainer::Registry& registry);
 void add_mixup(trainer::Registry& registry);
 void add_mlp(trainer::Registry& registry);

@@ -49,8 +49,11 @@ struct RateOptions {
 };
 
 /// What the optimizers share: parameter groups, and state that is saved by parameter name.
-class GroupedOptimizer : public trainer::Optimizer, public trainer::FusesStep {
+class GroupedOptimizer : public trainer::Optimizer,
+                         public trainer::FusesStep,
+                         public trainer::Shardable {
  public:
+  bool is_elementwise() const override { return true; }
   double rate() const final { return rate_; }
 
   void step(double rate_factor) final { step_groups(rate_factor, std::nullopt, std::nullopt); }

@@ -1,5 +1,6 @@
 #include <torch/torch.h>
 
+#include "chunked_cross_entropy.h"
 #include "components.h"
 #include "labels.h"
 #include "real_targets.h"
@@ -38,6 +39,15 @@ class CrossEntropy : public trainer::Loss {
   }
 
   LossValue compute(const Batch& output, const Batch& batch) override {
+    if (const torch::Tensor logits = output[options_.output], target = batch[options_.target];
+        is_worth_chunks(logits, target)) {
+      const torch::Tensor classes = target.flatten();
+      const torch::Tensor weight = weight_of(classes);
+      return {.mean = ChunkedCrossEntropy::apply(logits.flatten(0, -2), classes,
+                                                 options_.ignore_index) /
+                      weight.clamp_min(1e-12),
+              .weight = weight};
+    }
     const torch::Tensor scores = in_full_precision(output[options_.output]);
     const torch::Tensor given = target_for(scores, batch[options_.target]);
     if (const int64_t count = count_on_cpu(scores, given); count > 0) {
@@ -69,6 +79,15 @@ class CrossEntropy : public trainer::Loss {
   }
 
  private:
+  /// A language model's logits, [B, T, C], under the plain loss.
+  bool is_worth_chunks(const torch::Tensor& logits, const torch::Tensor& target) const {
+    return logits.numel() >= ChunkedCrossEntropy::kFewestLogits && logits.dim() == 3 &&
+           logits.size(2) > 1 && (options_.class_dim == -1 || options_.class_dim == 2) &&
+           logits.scalar_type() != torch::kDouble && target.scalar_type() == torch::kLong &&
+           target.sizes() == logits.sizes().slice(0, 2) && options_.label_smoothing == 0 &&
+           !class_weights_.defined();
+  }
+
   /// Integers may also come as a column of classes, [N, 1], or one-hot.
   torch::Tensor target_for(const torch::Tensor& scores, const torch::Tensor& target) const {
     if (scores.dim() > 1 && scores.size(options_.class_dim) == 1) {

@@ -75,6 +75,8 @@ class Muon : public GroupedOptimizer {
     }
   }
 
+  bool is_elementwise() const override { return false; }
+
  private:
   static constexpr const char* kBuffer = "momentum_buffer";
 

@@ -2,7 +2,9 @@
 
 TRAINER_PLUGIN("std", "1.0.0", registry) {
   standard::add_supervised(registry);
+  standard::add_distillation(registry);
   standard::add_mlp(registry);
+  standard::add_lora(registry);
   standard::add_losses(registry);
   standard::add_label_losses(registry);
   standard::add_weighted_sum(registry);

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <ATen/ATen.h>
 #include <trainer/plugin.h>
+
+#include "../common/ignored_class.h"
 
 namespace text {
 
-/// A target that counts for nothing, as in std.cross_entropy.
-constexpr int64_t kIgnored = -100;
+constexpr int64_t kIgnored = common::kIgnoredClass;
 
 /// What the trainer checks at the start, if the model says it.
 class HasLimits {
@@ -23,9 +25,9 @@ inline void require_vocabulary(int64_t tokens, const HasLimits& model,
   TORCH_CHECK(tokens <= model.vocab_size(), sizes);
   // Vocabularies are often padded to a round size, but never to several times their own.
   if (model.vocab_size() > 2 * tokens && context.rank() == 0) {
-    context.warn(sizes +
-                 "; if the model was trained with another tokenizer, give it .bin files of that "
-                 "one's tokens");
+    context.warn(
+        sizes +
+        "; if the model was trained with another tokenizer, name that one in tokenizer.model");
   }
 }
 
@@ -37,8 +39,36 @@ class FitsModel {
   virtual void require_fit(const HasLimits& model, const trainer::Context& context) const = 0;
 };
 
+/// Checks each dataset that can tell, also inside a wrapper such as data.Split.
+inline void require_fit(const trainer::Dataset* dataset, const HasLimits& model,
+                        const trainer::Context& context) {
+  if (const auto* tokens = dynamic_cast<const FitsModel*>(dataset)) {
+    tokens->require_fit(model, context);
+  } else if (const auto* wrapper = dynamic_cast<const trainer::WrapsDatasets*>(dataset)) {
+    for (const trainer::Dataset* inner : wrapper->wrapped()) {
+      require_fit(inner, model, context);
+    }
+  }
+}
+
+/// Samples whose tensors have the same shapes, as a batch.
+inline trainer::Batch stacked(std::span<const trainer::Batch> samples) {
+  trainer::Batch batch;
+  for (const auto& entry : samples.front().tensors()) {
+    std::vector<at::Tensor> rows;
+    rows.reserve(samples.size());
+    for (const trainer::Batch& sample : samples) {
+      rows.push_back(sample[entry.first]);
+    }
+    batch.set(entry.first, at::stack(rows));
+  }
+  return batch;
+}
+
 void add_gpt(trainer::Registry& registry);
 void add_language_model(trainer::Registry& registry);
+void add_multiple_choice(trainer::Registry& registry);
+void add_pretrained(trainer::Registry& registry);
 void add_perplexity(trainer::Registry& registry);
 void add_tokens(trainer::Registry& registry);
 

@@ -1,13 +1,16 @@
 #include <c10/util/error.h>
 #include <torch/torch.h>
+#include <trainer/pretrained.h>
 
 #include <fstream>
 #include <sstream>
 
+#include "choices/scores.h"
 #include "components.h"
+#include "records.h"
 #include "text_file.h"
 #include "token_file.h"
-#include "tokenizer.h"
+#include "tokenizer/unicode.h"
 
 namespace text {
 namespace {
@@ -56,6 +59,11 @@ void write_file(const fs::path& file, std::string_view bytes) {
               "cannot write the result: ", c10::utils::str_error(errno));
 }
 
+const HasLimits* limits_of(const trainer::Model& model) {
+  const auto* adapted = dynamic_cast<const trainer::AdaptsModel*>(&model);
+  return dynamic_cast<const HasLimits*>(adapted == nullptr ? &model : &adapted->base());
+}
+
 class LanguageModel : public trainer::Trainer, public trainer::Predicts, public trainer::Stateless {
  public:
   LanguageModel(const LanguageModelOptions& options, const trainer::Context& context)
@@ -65,13 +73,10 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts, public 
         model_(context.model()),
         loss_(context.loss()),
         optimizer_(context.optimizer()),
-        limits_(dynamic_cast<const HasLimits*>(&*model_)) {
-    for (const trainer::Dataset* dataset :
-         {context.train_dataset(), context.validation_dataset()}) {
-      if (const auto* tokens = dynamic_cast<const FitsModel*>(dataset);
-          tokens != nullptr && limits_ != nullptr) {
-        tokens->require_fit(*limits_, context);
-      }
+        limits_(limits_of(*model_)) {
+    if (limits_ != nullptr) {
+      require_fit(context.train_dataset(), *limits_, context);
+      require_fit(context.validation_dataset(), *limits_, context);
     }
   }
 
@@ -80,12 +85,19 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts, public 
   }
 
   void eval_step(trainer::EvalStep& step) override {
+    if (step.batch().contains(kChoiceInput)) {
+      score_questions(step, model_);
+      if (!step.batch().contains("input")) {
+        return;
+      }
+    }
     const Batch output = model_(step.batch());
     step.add_loss(loss_(output, step.batch()));
     step.score(output);
   }
 
-  /// Writes the prompt and its continuation: as text, or for a file of tokens, as tokens.
+  /// Writes the prompt and its continuation: as text, or for a file of tokens, as tokens. Each
+  /// record of a JSONL file gets its continuation as "generated".
   void predict(trainer::Prediction& prediction) override {
     if (holds_tokens(prediction.input())) {
       const Tensor given = map_tokens(prediction.input());
@@ -94,8 +106,9 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts, public 
       const bool is_narrow = given.element_size() <= 2;
       const int64_t choices = is_narrow ? UINT16_MAX + 1 : INT_MAX;
       const Tensor tokens =
-          torch::tensor(extend({first, first + prompt.numel()}, choices, std::nullopt))
-              .to(is_narrow ? torch::kUInt16 : torch::kUInt32);
+          torch::tensor(extend({first, first + prompt.numel()}, choices, [](auto& /*added*/) {
+            return false;
+          })).to(is_narrow ? torch::kUInt16 : torch::kUInt32);
       write_file(prediction.output(is_narrow ? ".bin" : ".u32"),
                  {static_cast<const char*>(tokens.const_data_ptr()), tokens.nbytes()});
       return;
@@ -103,19 +116,69 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts, public 
     if (limits_ != nullptr) {
       require_vocabulary(tokenizer_.size(), *limits_, context_);
     }
+    if (is_json_lines(prediction.input())) {
+      std::string lines;
+      for_each_line(prediction.input(), [&](const JsonLine& line) {
+        line.read(prediction.input(), [&](Json record) {
+          record["generated"] = answer(record);
+          lines += record.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+        });
+      });
+      write_file(prediction.output(".jsonl"), lines);
+      return;
+    }
     const std::string prompt = read_prompt(prediction.input());
     if (!is_utf8(prompt)) {
       context_.warn(prediction.input().string() +
                     " has bytes that are not UTF-8; save it as UTF-8");
     }
-    write_file(
-        prediction.output(".txt"),
-        tokenizer_.decode(extend(tokenizer_.encode(prompt), tokenizer_.size(), tokenizer_.end())));
+    write_file(prediction.output(".txt"), prompt + continuation(prompt, tokenizer_.start(), ""));
   }
 
  private:
-  /// Adds tokens under `choices`, until there are enough or `end` is drawn.
-  std::vector<int> extend(std::vector<int> tokens, int64_t choices, std::optional<int> end) const {
+  /// A conversation's last answer is left out, so that a validation file can be compared with.
+  std::string answer(const Json& record) {
+    const Json& given = member(record, record.contains("messages") ? "messages" : "prompt");
+    TORCH_CHECK(given.is_string() || given.is_array(), "it ", keys_of(record),
+                R"(, and needs "prompt" or "messages")");
+    if (given.is_string()) {
+      return continuation(given, tokenizer_.start(), "");
+    }
+    if (const std::string doubt = tokenizer_.doubt_about_chat();
+        !doubt.empty() && !std::exchange(has_warned_, true)) {
+      context_.warn(doubt);
+    }
+    std::vector<Message> messages = messages_of(given, /*has_answers=*/false);
+    if (!messages.empty() && messages.back().role == "assistant") {
+      messages.pop_back();
+    }
+    const ChatTemplate& chat = tokenizer_.chat_template();
+    return continuation(chat.prompt_for(messages), {}, chat.end_of_answer());
+  }
+
+  /// What the model writes after `start` and `prompt`, up to the end token or the `marker`.
+  std::string continuation(const std::string& prompt, std::vector<int> start,
+                           const std::string& marker) const {
+    const std::ptrdiff_t hidden = std::ssize(start);
+    std::ranges::copy(tokenizer_.encode(prompt), std::back_inserter(start));
+    // A token's text can depend on those before it, as a leading space does.
+    const std::size_t known = tokenizer_.decode({start.begin() + hidden, start.end()}).size();
+    std::string text;
+    extend(start, tokenizer_.size(), [&](const std::vector<int>& tokens) {
+      if (tokens.back() == tokenizer_.end()) {
+        return true;
+      }
+      text = tokenizer_.decode({tokens.begin() + hidden, tokens.end()}).erase(0, known);
+      const std::size_t end = marker.empty() ? std::string::npos : text.find(marker);
+      text.resize(std::min(end, text.size()));
+      return end != std::string::npos;
+    });
+    return text;
+  }
+
+  /// Adds tokens under `choices`, until there are enough or the text `is_complete`.
+  std::vector<int> extend(std::vector<int> tokens, int64_t choices,
+                          const std::function<bool(const std::vector<int>&)>& is_complete) const {
     TORCH_CHECK(!tokens.empty(), "the prompt is empty");
     const int64_t window = limits_ == nullptr ? INT64_MAX : limits_->context();
     TORCH_CHECK(std::ranges::min(tokens) >= 0 &&
@@ -135,11 +198,10 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts, public 
           model_({{"input", torch::tensor(unseen).unsqueeze(0).to(context_.device())},
                   {"past", past.defined() ? past : torch::empty({0})}});
       past = output.contains("past") ? output["past"] : Tensor();
-      const int token = draw(output["output"][0][-1].slice(0, 0, choices).to(torch::kDouble));
-      if (token == end) {
+      tokens.push_back(draw(output["output"][0][-1].slice(0, 0, choices).to(torch::kDouble)));
+      if (is_complete(tokens)) {
         break;
       }
-      tokens.push_back(token);
     }
     return tokens;
   }
@@ -161,6 +223,7 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts, public 
   trainer::LossRef loss_;
   trainer::OptimizerRef optimizer_;
   const HasLimits* limits_;
+  bool has_warned_ = false;
 };
 
 }  // namespace

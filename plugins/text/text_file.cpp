@@ -2,10 +2,11 @@
 
 #include <c10/util/Exception.h>
 
-#include <nlohmann/json.hpp>
+#include <array>
 
 #include "../common/file_type.h"
 #include "../common/files.h"
+#include "tokenizer/unicode.h"
 
 namespace text {
 
@@ -33,7 +34,7 @@ std::string doubt_about_text(const std::filesystem::path& file) {
   if (std::ranges::count(kRecords, common::lower_extension(file.native())) > 0 ||
       start.starts_with("{\"") || start.starts_with("[{\"")) {
     return "it seems to hold records, whose keys, quotes and escapes are trained on like any text; "
-           "write the documents alone into a text file";
+           "write them as a .jsonl file, with one object on each line";
   }
   if (common::is_web_page(start)) {
     return "it is a web page, as a failed download leaves, and its markup is trained on like any "
@@ -42,18 +43,9 @@ std::string doubt_about_text(const std::filesystem::path& file) {
   return is_utf8(start) ? "" : "it has bytes that are not UTF-8; save it as UTF-8";
 }
 
-bool is_utf8(std::string_view text) {
-  try {
-    return !nlohmann::json(text).dump().empty();
-  } catch (const nlohmann::json::type_error&) {
-    return false;
-  }
-}
-
 std::size_t whole_characters(std::string_view text) {
   std::size_t end = text.size() - 1;
-  while (end > 0 && end + 4 > text.size() &&
-         (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80U) {
+  while (end > 0 && end + 4 > text.size() && continues_character(text[end])) {
     --end;
   }
   return end;

@@ -14,8 +14,6 @@ void check_text(std::string& start, const std::filesystem::path& file);
 /// file unlikely to be the plain text that the user means, or nothing.
 std::string doubt_about_text(const std::filesystem::path& file);
 
-bool is_utf8(std::string_view text);
-
 /// The size of `text` without its last character, which may have been cut in two.
 std::size_t whole_characters(std::string_view text);
 

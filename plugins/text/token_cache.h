@@ -2,7 +2,7 @@
 
 #include <trainer/context.h>
 
-#include "tokenizer.h"
+#include "records.h"
 
 namespace text {
 
@@ -10,5 +10,11 @@ namespace text {
 /// depends on the tokenizer, and on each text's path, size and time.
 fs::path cached_tokens(const std::vector<fs::path>& texts, const Tokenizer& tokenizer,
                        const fs::path& folder, const trainer::Context& context);
+
+/// Likewise for JSONL files. It holds int32: the Example::tokens of all records, then the length
+/// and the Example::Kind of each, and last their number.
+fs::path cached_examples(const std::vector<fs::path>& files, const RecordKeys& keys,
+                         const Tokenizer& tokenizer, const fs::path& folder,
+                         const trainer::Context& context);
 
 }  // namespace text

@@ -28,6 +28,7 @@ struct Field {
   bool optional = false;
   bool section = false;
   bool existing = false;
+  std::optional<HubFiles> hub_files;
   std::optional<Bound> lower;
   std::optional<Bound> upper;
   std::optional<std::int64_t> size;

@@ -104,6 +104,7 @@ class ContextHost {
       std::string_view name, const std::function<std::int64_t(const Dataset&)>& measure) = 0;
   virtual NamedTensors parameters() = 0;
   virtual NamedTensors weights() = 0;
+  virtual NamedTensors read_weights(const std::filesystem::path& source) = 0;
   virtual Component& create(const Value& config) = 0;
   virtual std::shared_ptr<Dataset> open(const Value& config, const std::filesystem::path& file) = 0;
   virtual Progress progress() const = 0;

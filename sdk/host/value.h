@@ -2,10 +2,11 @@
 
 // sdk/host is the SDK's private side, shared with the core alone. It can change in any release.
 
-#include <trainer/detail/declare.h>
+#include <trainer/args.h>
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -34,6 +35,9 @@ struct Value {
   std::string text;
   /// The string is a path that has been expanded, so its `$` signs are plain characters.
   bool expanded = false;
+  /// Set if the string is a hub name. Components read `hub_folder`, once the files are there.
+  std::optional<HubFiles> hub_files;
+  std::string hub_folder;
   /// The table said `inherit = false`.
   bool dropped_inherited = false;
   std::vector<Value> items;

@@ -10,7 +10,9 @@ namespace detail {
 void read(const Value& value, bool& out) { out = value.boolean; }
 void read(const Value& value, std::int64_t& out) { out = value.integer; }
 void read(const Value& value, double& out) { out = value.real; }
-void read(const Value& value, std::string& out) { out = value.text; }
+void read(const Value& value, std::string& out) {
+  out = value.hub_folder.empty() ? value.text : value.hub_folder;
+}
 bool is_none(const Value& value) { return value.is == Value::Is::kBool && !value.boolean; }
 std::size_t size_of(const Value& value) { return value.items.size(); }
 const Value& item_of(const Value& value, std::size_t index) { return value.items.at(index); }
@@ -67,6 +69,15 @@ void set_section(Field& field) { field.section = true; }
 void set_component(Field& field, Kind kind) {
   field.type = Type::kComponent;
   field.kind = kind;
+  if (kind == Kind::kModel) {
+    Field& weights = add_field(field, "weights",
+                               "This model's starting weights: a file, a checkpoint, a run folder "
+                               "or a hub name.");
+    weights.type = Type::kPath;
+    weights.optional = true;
+    weights.hub_files = HubFiles::kWeights;
+    write(weights.fallback, false);
+  }
 }
 
 }  // namespace detail
@@ -138,6 +149,11 @@ Rules& Rules::default_path(std::string_view path) {
   if (field_ != nullptr) {
     field_->default_path = path;
   }
+  return *this;
+}
+
+Rules& Rules::or_hub_name(HubFiles files) {
+  change_element(field_, [&](detail::Field& element) { element.hub_files = files; });
   return *this;
 }
 

@@ -89,6 +89,9 @@ std::optional<std::int64_t> Context::data_size(
 }
 NamedTensors Context::parameters() const { return host_->parameters(); }
 NamedTensors Context::weights() const { return host_->weights(); }
+NamedTensors Context::read_weights(const std::filesystem::path& source) const {
+  return host_->read_weights(source);
+}
 Component& Context::create_component(const detail::Value* config) const {
   return host_->create(declared(config));
 }

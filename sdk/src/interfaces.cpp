@@ -2,6 +2,7 @@
 // library. That is what lets the core dynamic_cast objects that a plugin made.
 
 #include <trainer/plugin.h>
+#include <trainer/pretrained.h>
 #include <trainer/sampler.h>
 #include <trainer/transform.h>
 
@@ -38,6 +39,10 @@ WrapsDatasets::~WrapsDatasets() = default;
 Preprocesses::~Preprocesses() = default;
 AppliesSigmoid::~AppliesSigmoid() = default;
 SummarizesTensors::~SummarizesTensors() = default;
+Shardable::~Shardable() = default;
+Pretrained::~Pretrained() = default;
+AdaptsModel::~AdaptsModel() = default;
+HasTransposedWeight::~HasTransposedWeight() = default;
 
 SetupError::~SetupError() = default;
 

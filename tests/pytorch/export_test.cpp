@@ -182,6 +182,13 @@ TEST_P(Recipe, GivesItsOutputsInOnnxRuntime) {
   } else if (name == "gpt2_finetune") {
     write("train.bin", host::bytes_of(at::randint(50000, {1000}).to(at::kUInt16)));
     keys.emplace_back("train_dataset.args.context=32");
+  } else if (name == "fashion_mnist_distill") {
+    keys.emplace_back("models.teacher.weights=false");
+  } else if (name == "smollm2_lora") {
+    script(R"(python -B "$SOURCE/tools/gpu_check/synthetic.py" data 16)",
+           with_python() + Words{"SOURCE=" + source_folder().string()});
+    keys = keys + Words{"tokenizer.model=$CHATS", "model.args.model.args.model=$CHATS",
+                        "train_dataset.args.context=64"};
   } else if (name.starts_with("full")) {
     write_audio("clean/a.wav", voice(1));
     write_audio("clean/b.wav", voice(1, 1));
@@ -194,11 +201,12 @@ TEST_P(Recipe, GivesItsOutputsInOnnxRuntime) {
   if (name.starts_with("gpt")) {
     flags = {"--free-dims", "1"};
   }
-  const Outcome outcome =
-      trainer(Words{"-C", name, "-o", "run"} + set(keys), {"IMAGES=.", "MASKS=.", "TOKENS=."});
+  const Outcome outcome = trainer(Words{"-C", name, "-o", "run"} + set(keys),
+                                  {"IMAGES=.", "MASKS=.", "TOKENS=.", "CHATS=data/llama"});
   ASSERT_EQ(outcome.status, 0) << outcome;
-  for (const std::string& model :
-       name == "dcgan" ? Words{"generator", "discriminator"} : Words{"model"}) {
+  const std::map<std::string, Words> several = {{"dcgan", {"generator", "discriminator"}},
+                                                {"fashion_mnist_distill", {"student"}}};
+  for (const std::string& model : several.contains(name) ? several.at(name) : Words{"model"}) {
     expect_the_models_outputs("run", {model + ".onnx"}, flags + Words{"--model", model}, model);
   }
 }

@@ -31,6 +31,11 @@ add_sanitized(fuzz_data fuzzer,address,undefined tests/sanitize/fuzz_data.cpp
   plugins/data/table/read_table.cpp plugins/data/table/table_file.cpp)
 target_link_libraries(fuzz_data PRIVATE Crc32c::crc32c data_libraries)
 
+add_sanitized(fuzz_text fuzzer,address,undefined tests/sanitize/fuzz_text.cpp
+  plugins/text/tokenizer/bpe.cpp plugins/text/tokenizer/json_tokenizer.cpp plugins/text/tokenizer/regex.cpp
+  plugins/text/tokenizer/stages.cpp)
+target_link_libraries(fuzz_text PRIVATE text_libraries)
+
 add_sanitized(loader_races thread
   tests/data/loader_test.cpp core/base/error_context.cpp core/data/collate.cpp
   core/data/loader.cpp core/data/batch_sampler.cpp core/dist/threads.cpp)

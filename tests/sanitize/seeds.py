@@ -3,6 +3,7 @@
 import argparse
 import gzip
 import io
+import json
 import shutil
 import struct
 import subprocess
@@ -20,7 +21,7 @@ from safetensors.torch import save_file
 corpus, build = Path(sys.argv[1]), Path(sys.argv[2])
 source = Path(__file__).parents[2]
 parsers = ("stamp", "pickle", "torch", "safetensors", "manifest", "idx", "exif", "tokens", "config")
-for parser in (*parsers, "pt2", "graph", "array", "csv", "shard"):
+for parser in (*parsers, "pt2", "graph", "array", "csv", "shard", "tokenizer"):
     (corpus / parser).mkdir(parents=True, exist_ok=True)
 
 shutil.copy(build / "tests/odd/good.so", corpus / "stamp")
@@ -78,6 +79,25 @@ with tarfile.open(fileobj=packed, mode="w", format=tarfile.USTAR_FORMAT) as tar:
         member.size = len(content)
         tar.addfile(member, io.BytesIO(content))
 (corpus / "shard/seed").write_bytes(packed.getvalue()[:4096])
+
+vocabulary = {piece: n for n, piece in enumerate(["a", "b", "ab", "▁", "Ġ", "<0x63>", "?"])}
+byte_level = {"type": "ByteLevel", "add_prefix_space": True}
+metaspace = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first"}
+split = {"type": "Split", "pattern": {"Regex": r"[^\s]+|\p{N}{1,3}"}, "behavior": "Isolated"}
+for name, stage in {"bytes": byte_level, "pieces": metaspace}.items():
+    tokenizer = {
+        "added_tokens": [{"id": 7, "content": "<s>", "normalized": True, "lstrip": True}],
+        "normalizer": {"type": "NFC"},
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": [split, stage]},
+        "decoder": stage,
+        "model": {
+            "vocab": vocabulary,
+            "merges": ["a b"],
+            "unk_token": "?",
+            "byte_fallback": name == "pieces",
+        },
+    }
+    (corpus / "tokenizer" / name).write_text(json.dumps(tokenizer) + "\0abab c <s> é 12", "utf-8")
 
 exif = Image.Exif()
 exif[0x0112] = 6

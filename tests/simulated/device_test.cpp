@@ -185,7 +185,10 @@ TEST_F(GpuKit, EveryRecipeHasItsCpuLossesAndNeverWaitsInAStep) {
 }
 
 TEST_F(GpuKit, PassesItsOtherChecks) {
-  EXPECT_EQ(check({"[bft]*", "ranks/*", "resume/*", "predict/*", "graphs/*", "errors/*"}).status, 0)
+  EXPECT_EQ(
+      check({"[bft]*", "ranks/*", "resume/*", "predict/*", "graphs/*", "memory/*", "errors/*"})
+          .status,
+      0)
       << read("report.md");
 }
 

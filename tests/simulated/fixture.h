@@ -13,8 +13,8 @@ class WithSimulatedGpu : public EndToEnd {
       fs::create_directories(fs::path("simulated") / folder);
     }
     fs::copy_file(build_folder() / "bin/trainer", "simulated/bin/trainer");
-    for (const char* part :
-         {"share", "lib/libtrainer_sdk.so.1", "lib/trainer/plugins", "lib/trainer/formats"}) {
+    for (const char* part : {"share", "lib/libtrainer_sdk.so.1", "lib/trainer/plugins",
+                             "lib/trainer/formats", "lib/trainer/training"}) {
       fs::create_symlink(build_folder() / part, fs::path("simulated") / part);
     }
     for (const char* role : {"backends/nccl.so", "devices/simulated.so"}) {

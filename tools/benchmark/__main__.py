@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmark import feeds, report
 from benchmark.contenders import CONTENDERS, Bench, Run
+from benchmark.fine_tuning import FineTuning
 from benchmark.results import Result
 from benchmark.workloads import ROUGH_TOLERANCE, WORKLOADS, Workload
 
@@ -27,6 +28,7 @@ def parse_options() -> argparse.Namespace:
     add("--quick", action="store_true", help="one short round, without Lightning or start times")
     add("--json", action="store_true", help="print only the median samples a second, as JSON")
     add("--data", action="store_true", help="time tables, arrays and shards instead; writes 5 GB")
+    add("--fine-tune", action="store_true", help="time the tokenizer and LoRA on SmolLM2 instead")
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     add("--contenders", nargs="+", choices=CONTENDERS, help="graphs is trainer with CUDA graphs")
     add("--device", choices=["cpu", "cuda"], default="cpu")
@@ -77,8 +79,12 @@ def main() -> None:
     workloads = [WORKLOADS[name] for name in dict.fromkeys(options.workloads)]
     with tempfile.TemporaryDirectory(prefix="trainer-bench-") as folder:
         bench = Bench(options.binary.resolve(), Path(folder), options.set)
-        if options.data:
-            figures = feeds.Feeds(bench, options.rounds, 0.1 if options.quick else 1).measure()
+        if options.data or options.fine_tune:
+            figures = (
+                feeds.Feeds(bench, options.rounds, 0.1 if options.quick else 1).measure()
+                if options.data
+                else FineTuning(bench, options.rounds, 30 if options.quick else 120).measure()
+            )
             print(json.dumps(figures, indent=2) if options.json else feeds.as_text(figures))
             return
         tasks = {workload.task for workload in workloads}

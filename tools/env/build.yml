@@ -22,6 +22,10 @@ dependencies:
   - libwebp-base=1.6.0
   - leptonica=1.87.0
   - libsentencepiece=0.2.1
+  - pcre2=10.47
+  - libutf8proc=2.11.3
+  - libcurl=8.23.0
+  - openssl=3.6.5
   - libparquet=24.0.0
   - hdf5=1.14.6=nompi*
   - libarchive=3.8.7=lgpl*

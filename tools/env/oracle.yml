@@ -30,3 +30,7 @@ dependencies:
       - onnx==1.24.0
       - onnxruntime==1.32.0
       - onnxscript==0.7.2
+      - peft==0.22.0
+      - accelerate==1.16.0
+      - lm_eval==0.4.13
+      - datasets==5.2.0

@@ -7,6 +7,9 @@ dependencies:
   - gxx=12.4.0
   - sysroot_linux-64=2.28
   - libsentencepiece=0.1.96  # later builds need a newer C++ runtime
+  - pcre2=10.47
+  - libutf8proc=2.11.3
+  - openssl=3.6.5
   - mimalloc=3.2.7
   - libboost-headers=1.91.0  # libboost-devel needs ICU
   - tomlplusplus=3.3.0
@@ -26,7 +29,7 @@ dependencies:
   - leptonica=1.87.0
   - hdf5=1.14.6=nompi*
   - libarchive=3.8.7=lgpl*
-  - libcurl=8.21.0=hcf29cc6_1  # HDF5 loads it. Other builds load ICU, which needs a newer C++ runtime
+  - libcurl=8.21.0=hcf29cc6_1  # other builds load ICU, which needs a newer C++ runtime
   - libxml2-16=2.15.4=hbdfff7e_1  # likewise, for libarchive
   - openmpi=5.0.11
   - cmake=4.4.3

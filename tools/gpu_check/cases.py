@@ -108,6 +108,17 @@ def resume(recipe: str, extra: Sequence[str], machine: Machine) -> str:
     return "the weights are the unbroken run's, bit for bit"
 
 
+def saves_memory(key: str, recipe: str, extra: Sequence[str], machine: Machine) -> str:
+    settings = [*short_form(recipe), *extra, REPEATABLE, LOW_LOSS_SCALE]
+    flags = ["-W", "2" if key == "shard_optimizer" else "1"]
+    if key == "shard_optimizer" and machine.on_gpu and machine.gpus == 1:
+        flags += ["--gpu", "0"]
+    plain = machine.run("plain", recipe, settings, flags)
+    saving = machine.run("saving", recipe, [*settings, f"trainer.train.{key}=true"], flags)
+    require(plain.weights() == saving.weights(), "the weights are not the plain run's")
+    return "the weights are the plain run's, bit for bit"
+
+
 def numbers_in(file: Path) -> list[float]:
     if file.suffix == ".wav":
         # Its samples are floats, which the wave module does not read.
@@ -167,6 +178,7 @@ def all_cases(recipes: Sequence[str]) -> dict[str, Case]:
     images = "fashion-mnist/t10k-images-idx3-ubyte.gz"
     clip = "dns/test_set/synthetic/no_reverb/noisy/0.wav"
     greedy = ["trainer.args={ temperature = 0, new_tokens = 8 }"]
+    recompute = "recompute_activations"
     return cases | {
         "tf32/fashion_mnist": partial(precision_case, "tf32", "fashion_mnist"),
         "ranks/nccl": nccl,
@@ -181,6 +193,10 @@ def all_cases(recipes: Sequence[str]) -> dict[str, Case]:
         "graphs/fashion_mnist": partial(graphs, "fashion_mnist", [dropout, fp16]),
         "graphs/gpt_demo": partial(graphs, "gpt_demo", [dropout, bf16]),
         "graphs/dcgan": partial(graphs, "dcgan", []),
+        "memory/recompute_gpt": partial(saves_memory, recompute, "gpt_demo", [dropout, bf16]),
+        "memory/recompute_cnn": partial(saves_memory, recompute, "fashion_mnist", [dropout]),
+        "memory/recompute_lora": partial(saves_memory, recompute, "smollm2_lora", [fp16]),
+        "memory/shard": partial(saves_memory, "shard_optimizer", "gpt_demo", []),
         "errors/label": label_out_of_range,
         "errors/not_finite": loss_not_finite,
     }

@@ -109,6 +109,7 @@ class Machine:
         """Runs trainer on the device under test, unless `settings` names another."""
         data = {
             "TRAINER_DATA": self.data,
+            "CHATS": self.data / "llama",
             "CIFAR10": self.data / "cifar",
             "DNS_DATA": self.data / "dns",
             "IMAGES": self.data / "images",

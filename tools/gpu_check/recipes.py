@@ -27,6 +27,7 @@ SHORT_FORMS = {
     "breast_cancer": ["model.args.dropout=0"],
     "dcgan": [*batch(8), "trainer.args.grid_images=4"],
     "fashion_mnist": CNN,
+    "fashion_mnist_distill": [*batch(16), *WARM_UP, "models.teacher.weights=false"],
     "fashion_mnist_long": CNN,
     "fullband_baseline": [*SPEECH, "model.args.hidden_size=64"],
     "fullsubnet": [*SPEECH, "model.args={ fb_model_hidden_size = 64, sb_model_hidden_size = 32 }"],
@@ -47,6 +48,12 @@ SHORT_FORMS = {
         "model.args.num_classes=3",
         "train_dataset.args.size=64",
         "validation_dataset.args={ size = 64, resize = 72 }",
+    ],
+    "smollm2_lora": [
+        *batch(2),
+        "tokenizer.model=$CHATS",
+        "model.args.model.args.model=$CHATS",
+        "train_dataset.args.context=64",
     ],
     "unet": [
         *WARM_UP,

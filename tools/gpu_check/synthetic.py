@@ -3,6 +3,7 @@
 import array
 import gzip
 import io
+import json
 import math
 import random
 import struct
@@ -75,6 +76,42 @@ def write_text(folder: Path, chance: random.Random) -> None:
         tokens = array.array("H", chance.choices(range(0, 5000, 50), k=count))
         write(folder / f"tokens/{name}.bin", tokens.tobytes())
     write(folder / "prompt.txt", b"the loss")
+
+
+def write_language_model(folder: Path, chance: random.Random) -> None:
+    """A tiny Llama as transformers saves it, with a token for each letter, and chats for it."""
+    shapes = {"embed_tokens": [128, 32], "norm": [32]}
+    for layer in ("layers.0", "layers.1"):
+        for name in ("input_layernorm", "post_attention_layernorm"):
+            shapes[f"{layer}.{name}"] = [32]
+        for name in ("q", "k", "v", "o", "gate", "up", "down"):
+            shapes[f"{layer}.{'self_attn' if len(name) == 1 else 'mlp'}.{name}_proj"] = [32, 32]
+    header, values = {}, b""
+    for name, shape in shapes.items():
+        numbers = array.array("f", (chance.gauss(0, 0.3) for _ in range(math.prod(shape))))
+        halves = array.array("H", numbers.tobytes())[1::2].tobytes()
+        place = [len(values), len(values) + len(halves)]
+        header[f"model.{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": place}
+        values += halves
+    text = json.dumps(header).encode()
+    write(folder / "model.safetensors", struct.pack("<Q", len(text)) + text + values)
+    config = {
+        "model_type": "llama",
+        "vocab_size": 128,
+        "tie_word_embeddings": True,
+        "hidden_size": 32,
+        "intermediate_size": 32,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "max_position_embeddings": 512,
+    }
+    write(folder / "config.json", json.dumps(config).encode())
+    model = {"type": "BPE", "vocab": {chr(code): code for code in range(128)}, "merges": []}
+    write(folder / "tokenizer.json", json.dumps({"model": model}).encode())
+    for name, count in {"train": 200, "valid": 20}.items():
+        sums = ((chance.randrange(100), chance.randrange(100)) for _ in range(count))
+        lines = (json.dumps({"prompt": f"{a} + {b} =", "completion": f" {a + b}"}) for a, b in sums)
+        write(folder / f"{name}.jsonl", "\n".join(lines).encode())
 
 
 def npy(shape: str, values: bytes) -> bytes:
@@ -161,6 +198,7 @@ def main() -> None:
     write_tables(folder / "sklearn-demo", chance)
     write_digits(folder / "sklearn-demo/digits", chance)
     write_masks(folder / "masks", chance)
+    write_language_model(folder / "llama", chance)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@
 #include "core/plugin/requirements.h"
 #include "tools/trainer/launch/backend_choice.h"
 #include "tools/trainer/launch/config_consistency.h"
+#include "tools/trainer/launch/hub_files.h"
 #include "tools/trainer/launch/join_ranks.h"
 
 namespace trainer::library {
@@ -37,6 +38,10 @@ Surroundings::Surroundings(const detail::SessionPlan& plan)
   }
   const core::MetaSettings& meta = config_.settings.meta;
   const std::string cores = cli::cores_id();
+  cli::fetch_hub_files(config_, {.group = group_,
+                                 .log = log_,
+                                 .monitor = core::RankMonitor::none(),
+                                 .resume_from = resumes_ ? folder_ : core::RunFolder()});
   const auto sharing = static_cast<int>(std::ranges::count(group_.all_gather_bytes(cores), cores));
   rank_ = std::make_unique<core::RankContext>(core::RankContext{
       .config = config_,

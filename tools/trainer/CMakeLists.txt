@@ -1,7 +1,8 @@
 # How a rank finds the others, and a run its config. The library in tools/library uses this too.
 add_library(launch_without_torch OBJECT
   launch/backend_choice.cpp launch/network.cpp launch/placement.cpp launch/rendezvous.cpp)
-add_library(trainer_launch STATIC launch/config_consistency.cpp launch/join_ranks.cpp launch/run_config.cpp)
+add_library(trainer_launch STATIC
+  launch/config_consistency.cpp launch/hub_files.cpp launch/join_ranks.cpp launch/run_config.cpp)
 
 # The program is a library, so that tests can call its parts. This half needs no header of LibTorch's.
 add_library(program_without_torch OBJECT
@@ -14,7 +15,7 @@ add_library(program_without_torch OBJECT
 add_library(trainer_program STATIC
   check/dataset_check.cpp check/plugin_check.cpp
   commands/commands.cpp
-  export/examples.cpp export/free_sizes.cpp export/model.cpp export/trace.cpp export/weights.cpp
+  export/examples.cpp export/folder.cpp export/free_sizes.cpp export/model.cpp export/trace.cpp export/weights.cpp
   launch/launch.cpp
   rank/model_summary.cpp rank/predict.cpp rank/prediction_table.cpp
   rank/rank.cpp rank/terminal_sink.cpp)

@@ -63,6 +63,7 @@ void declare(CLI::App& app, Options& options, std::string& exported) {
   text("--kind", options.kind)->needs(new_plugin);
   auto* exports = app.add_option("--export", exported)->expected(0, 1)->excludes(resume, either);
   text("--model", options.model)->needs(exports);
+  app.add_flag("--adapter", options.adapter)->needs(exports);
   app.add_option("--free-dims,--free_dims", options.free_dims)
       ->delimiter(',')
       ->allow_extra_args(false)
@@ -75,8 +76,8 @@ void declare(CLI::App& app, Options& options, std::string& exported) {
           ->excludes(either),
       app.add_option("--predict", options.predict)
           ->check(not_empty)
-          ->needs(preloaded, output)
-          ->excludes(either),
+          ->needs(output)
+          ->excludes(resume, either),
       app.add_flag("--list-plugins", options.list_plugins),
       text("--describe", options.describe),
       app.add_flag("--schema", options.schema)->excludes(output),
@@ -171,13 +172,14 @@ void require_config(Options& options) {
 }
 
 void take_export(Options& options, const std::string& source) {
-  if (source.empty() == options.preloaded.empty()) {
+  if (source.empty() ? options.preloaded.empty() && options.configuration.empty()
+                     : !options.preloaded.empty()) {
     fail("name the weights to export once: as --export RUN, or as -C CONFIG -P WEIGHTS --export");
   }
   if (options.output.empty()) {
     fail(
         "--export needs -o FILE, ending in .onnx, .pt2 or .torchscript for a model, or in "
-        ".safetensors or .pt for its weights alone");
+        ".safetensors or .pt for its weights alone; or -o FOLDER, for transformers");
   }
   options.exports = true;
   options.preloaded += source;
@@ -277,6 +279,7 @@ plugins and other commands
   --check-plugin FILE -C CONFIG             test a plugin before you share it
   --export RUN -o FILE      write .onnx, .pt2, .torchscript, .pt or .safetensors
     --model NAME picks one of several models; --free-dims 1 leaves a length free
+    -o FOLDER/ writes a model for transformers; with --adapter, LoRA's for PEFT
   --get-data NAME           download a recipe's data, such as fashion-mnist
   --quick-start             fetch demo data first; without -C, train the demo
   --schema, --version       print a JSON Schema for configs, or the version

@@ -10,6 +10,7 @@
 #include "core/log/run_folder.h"
 #include "core/plugin/catalog.h"
 #include "tools/trainer/launch/placement.h"
+#include "tools/trainer/options.h"
 
 namespace trainer::cli {
 
@@ -23,11 +24,21 @@ struct ExportOptions {
   std::string model;
   /// The dimensions of the inputs that stay free, beside the batch.
   std::vector<std::int64_t> free_dims;
+  /// Whether a folder is to hold only the adapter, and not the merged model.
+  bool adapter = false;
 
+  static ExportOptions of(const Options& options) {
+    return {.file = options.output,
+            .model = options.model,
+            .free_dims = options.free_dims,
+            .adapter = options.adapter};
+  }
+  /// Whether `file` is to be a folder for transformers or PEFT.
+  bool is_folder() const { return adapter || !file.has_extension(); }
   /// Whether the file is to hold the model's operations, and not only its weights.
   bool is_whole_model() const {
-    return file.extension() == ".onnx" || file.extension() == ".pt2" ||
-           file.extension() == ".torchscript";
+    return !adapter && (file.extension() == ".onnx" || file.extension() == ".pt2" ||
+                        file.extension() == ".torchscript");
   }
 };
 

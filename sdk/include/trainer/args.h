@@ -18,6 +18,12 @@ template <class T>
 struct Codec;
 }
 
+/// Which files of a model on the Hugging Face hub an argument stands for.
+enum class HubFiles : std::uint8_t {
+  kWeights,    ///< the weights, with config.json and generation_config.json if there are any
+  kTokenizer,  ///< tokenizer.json or tokenizer.model, with the files of settings beside it
+};
+
 /// The rules of one argument. On a list or a Named table, all but `required` and `size` apply to
 /// the elements.
 class TRAINER_API Rules {
@@ -34,6 +40,9 @@ class TRAINER_API Rules {
   Rules& size(std::int64_t count);
   /// The path must exist when the config is checked.
   Rules& existing();
+  /// The path can also be a hub name, as in "owner/model@revision". The host then downloads these
+  /// files before any component is made, and the argument is their folder.
+  Rules& or_hub_name(HubFiles files);
   /// The component that a Nested argument is if the config gives it no `path`.
   Rules& default_path(std::string_view path);
 

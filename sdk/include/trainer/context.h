@@ -105,6 +105,9 @@ class TRAINER_API Context {
   /// All models' parameters and buffers, named as in model.safetensors.
   NamedTensors weights() const;
 
+  /// The tensors of any file or folder that -P takes, on the CPU and with the types of the file.
+  NamedTensors read_weights(const std::filesystem::path& source) const;
+
   /// Makes a nested component; call it from your constructor. It outlives its owner, gets events,
   /// and has its Stateful saved. A nested model's weights are trained and saved only as part of a
   /// model: `register_module("backbone", context.create(options.backbone).shared_from_this())`.

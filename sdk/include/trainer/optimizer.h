@@ -30,4 +30,16 @@ class TRAINER_API FusesStep {
                           const at::Tensor& skip) = 0;
 };
 
+/// Opt-in for optimizers that `trainer.train.shard_optimizer` can split over the ranks. Each rank's
+/// optimizer then gets all parameters, and gradients only for that rank's share. So it must update
+/// each parameter independently of the others, make a parameter's state only when it first has a
+/// gradient, save it as "PARAMETER.KIND", and load a State that lacks some parameters.
+class TRAINER_API Shardable {
+ public:
+  virtual ~Shardable();
+  /// Whether each element's update is independent too, as in Adam. After construction, a large
+  /// parameter may then be replaced with a flat slice of it, which makes the shares even.
+  virtual bool is_elementwise() const = 0;
+};
+
 }  // namespace trainer

@@ -96,13 +96,12 @@ int launch_with_config_of_run(Options options) {
 }
 
 int export_run(const Options& options) {
-  const ExportOptions target{
-      .file = options.output, .model = options.model, .free_dims = options.free_dims};
+  const ExportOptions target = ExportOptions::of(options);
   check_export(target);
   if (!options.configuration.empty()) {
     return launch(options);
   }
-  if (target.is_whole_model()) {
+  if (target.is_whole_model() || target.is_folder() || has_adapters(options.preloaded)) {
     return launch_with_config_of_run(options);
   }
   print(export_weights(options.preloaded, target));

@@ -10,6 +10,7 @@
 #include "core/base/install.h"
 #include "core/base/text.h"
 #include "core/config/expand_path.h"
+#include "tools/trainer/export/folder.h"
 #include "tools/trainer/export/trace.h"
 #include "tools/trainer/export/weights.h"
 #include "tools/trainer/scripts.h"
@@ -247,7 +248,13 @@ std::string write_model(const ExportOptions& target, Session& session, NamedMode
 
 void export_model(const ExportOptions& target, const RankContext& rank, Session& session) {
   Components& components = session.components();
-  warn_of_better_weights(rank.settings().meta.preloaded_model_path.value());
+  if (const auto& source = rank.settings().meta.preloaded_model_path) {
+    warn_of_better_weights(*source);
+  }
+  if (target.is_folder()) {
+    rank.log.info(export_folder(target, choose_model(components, target.model)));
+    return;
+  }
   if (!target.is_whole_model()) {
     Models chosen;
     for (const NamedModel& model : components.models.all()) {
@@ -255,13 +262,14 @@ void export_model(const ExportOptions& target, const RankContext& rank, Session&
         chosen.all().push_back(model);
       }
     }
-    const TensorMap tensors = cpu_copies(chosen.weights());
+    const TensorMap tensors = cpu_copies(chosen.merge_adapters());
     write_weights(tensors, components.data_info, target.file);
     rank.log.info(fmt::format("wrote {} to {}", counted(std::ssize(tensors), "tensor"),
                               target.file.string()));
     return;
   }
   NamedModel& model = choose_model(components, target.model);
+  components.models.merge_adapters();
   session.start();
   std::string description;
   try {

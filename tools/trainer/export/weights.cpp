@@ -19,8 +19,10 @@ const host::WeightsFormat& format_for(const fs::path& target) {
       known.push_back(extension);
     }
   }
-  fail("-o {}: the name must end in one of: .onnx, .pt2, .torchscript, {}", target.string(),
-       fmt::join(known, ", "));
+  fail(
+      "-o {}: the name must end in one of: .onnx, .pt2, .torchscript, {}\nfor a folder that "
+      "transformers loads, end it with a /",
+      target.string(), fmt::join(known, ", "));
 }
 
 /// Warns of the weights that a user might have meant, and that the export leaves behind.
@@ -75,14 +77,22 @@ TensorMap weights_of_model(const TensorMap& all, const std::string& model, const
 
 void check_export(const ExportOptions& target) {
   if (!target.is_whole_model()) {
-    format_for(target.file);
+    if (!target.is_folder()) {
+      format_for(target.file);
+    }
     if (!target.free_dims.empty()) {
       fail("--free-dims goes with .onnx, .pt2 or .torchscript; a file of weights has no inputs");
     }
   }
-  if (fs::exists(target.file)) {
+  if (fs::exists(target.file) &&
+      !(target.is_folder() && fs::is_directory(target.file) && fs::is_empty(target.file))) {
     fail("{} already exists; remove it, or choose another name", target.file.string());
   }
+}
+
+bool has_adapters(const fs::path& source) {
+  const auto checkpoint = checkpoint_around(weights_file(source));
+  return checkpoint && !checkpoint->manifest().frozen_files.empty();
 }
 
 void warn_of_better_weights(const fs::path& source) {

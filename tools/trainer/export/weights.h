@@ -13,6 +13,9 @@ namespace trainer::cli {
 /// Throws if the file exists, or if its name or the options fit no format.
 void check_export(const ExportOptions& target);
 
+/// Whether `source` is a run with adapters, which only its model can merge into the weights.
+bool has_adapters(const fs::path& source);
+
 /// Warns if `source` stands for other weights of its run than the user may have meant.
 void warn_of_better_weights(const fs::path& source);
 

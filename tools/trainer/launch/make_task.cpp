@@ -1,5 +1,6 @@
 #include "tools/trainer/launch/make_task.h"
 
+#include "core/config/hub_name.h"
 #include "core/config/load.h"
 #include "core/config/parse.h"
 #include "tools/trainer/launch/run_config.h"
@@ -23,7 +24,10 @@ void apply_flags(Task& task, const Options& options) {
     task.set_meta("plugin_path", folders);
   }
   if (!options.preloaded.empty()) {
-    task.set_meta("preloaded_model_path", literal_path(options.preloaded, "-P"));
+    task.set_meta("preloaded_model_path",
+                  options.preloaded.starts_with("hf://") || parse_hub_name(options.preloaded)
+                      ? make_string(options.preloaded, {.source = "-P"})
+                      : literal_path(options.preloaded, "-P"));
   }
   if (options.no_strict) {
     task.turn_off("strict_preload");
@@ -76,9 +80,17 @@ void recall_settings(Task& task, const RunFolder& folder, bool has_own_weights) 
   }
 }
 
+/// What a config starts training from is not what --predict or --export is meant for.
+void forget_starting_weights(Task& task, const Options& options) {
+  if (options.preloaded.empty()) {
+    task.turn_off("preloaded_model_path");
+  }
+}
+
 void plan_export(Task& task, const Options& options) {
   task.mode = Mode::kExport;
-  task.exported = {.file = options.output, .model = options.model, .free_dims = options.free_dims};
+  forget_starting_weights(task, options);
+  task.exported = ExportOptions::of(options);
   // The file must not depend on this machine, nor on how the run was sped up.
   task.set_meta("device", make_string("cpu", {.source = "--export"}));
   task.set_meta("precision", make_string("fp32", {.source = "--export"}));
@@ -112,6 +124,7 @@ Task make_task(const Options& options) {
       task.predict_inputs.emplace_back(input);
     }
     task.mode = Mode::kPredict;
+    forget_starting_weights(task, options);
     task.predict_output = options.output;
     return task;
   }

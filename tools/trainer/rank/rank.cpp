@@ -3,11 +3,13 @@
 #include "core/base/error_context.h"
 #include "core/base/text.h"
 #include "core/plugin/catalog.h"
+#include "core/train/preload.h"
 #include "core/train/session.h"
 #include "tools/trainer/check/plugin_check.h"
 #include "tools/trainer/export/model.h"
 #include "tools/trainer/gpu_errors.h"
 #include "tools/trainer/launch/config_consistency.h"
+#include "tools/trainer/launch/hub_files.h"
 #include "tools/trainer/launch/join_ranks.h"
 #include "tools/trainer/rank/model_summary.h"
 #include "tools/trainer/rank/predict.h"
@@ -70,13 +72,12 @@ int validate_only(Session& session, const RankContext& rank, const Interrupts& i
   return kExitDone;
 }
 
-void describe_end(std::string_view outcome, const Session& session, const RunFolder& folder,
-                  Log& log) {
+void describe_end(std::string_view outcome, Session& session, const RunFolder& folder, Log& log) {
   std::string text = fmt::format("{} at step {}", outcome, session.state().step);
   if (const Throughput& throughput = session.throughput(); throughput.steps > 0) {
     text +=
         fmt::format(", after {} of training at {} samples/s", as_duration(throughput.spent.count()),
-                    with_commas(std::llround(throughput.samples_per_second())));
+                    as_rate(throughput.samples_per_second()));
   }
   if (const auto& best = session.scores().best()) {
     text += fmt::format("\nbest {}: {:#.4g}, at step {}, with the weights of {}", best->monitor,
@@ -84,6 +85,9 @@ void describe_end(std::string_view outcome, const Session& session, const RunFol
   }
   log.info(fmt::format("{}\nlatest weights: {}", text,
                        folder.shown(folder.checkpoints() / "latest/model.safetensors")));
+  if (!session.components().models.adapted_weights().empty()) {
+    log.info("that file has only what was trained; --export writes the whole model");
+  }
   if (const std::int64_t skipped = session.state().skipped_samples; skipped > 0) {
     log.warn_once(fmt::format("in all its epochs, the run skipped {} that could not be used",
                               counted(skipped, "training sample")));
@@ -121,8 +125,14 @@ int run_session(Task& task, const RankContext& rank, Catalog& catalog, Terminal&
                   {.stage = task.trains() ? Stage::kTrain : scoring,
                    .output = task.output,
                    .resume_from = task.resume_from});
+  if (task.writes_files() && !rank.settings().meta.preloaded_model_path &&
+      !names_own_weights(session.components())) {
+    fail("{} needs -P, since the config names no weights for its model",
+         task.mode == Mode::kPredict ? "--predict" : "--export");
+  }
   session.load();
   if (task.mode == Mode::kPredict) {
+    session.components().models.merge_adapters();
     predict_files(task, rank, session, status);
     return kExitDone;
   }
@@ -208,6 +218,14 @@ int do_task(Task& task, const Group& group, Terminal& terminal, Log& log, RankSt
   }
   status.suspects = models_and_loss(config);
   check_same_plugins(catalog.builds(), group, log);
+  const auto fetch_from_hub = [&](const RunFolder& run) {
+    fetch_hub_files(config, {.group = group,
+                             .log = log,
+                             .monitor = status,
+                             .resume_from = run,
+                             .set_status = std::bind_front(&Terminal::set_status, &terminal)});
+  };
+  fetch_from_hub(task.resume_from);
   const RankContext rank{.config = config,
                          .find_component = catalog.finder(),
                          .plugins = catalog.builds(),
@@ -229,6 +247,7 @@ int do_task(Task& task, const Group& group, Terminal& terminal, Log& log, RankSt
   if (group.all_gather(task.has_checkpoint()).front() == true) {
     task.resume_from = task.output;
   }
+  fetch_from_hub(task.resume_from);
   return run_session(task, rank, catalog, terminal, status);
 }
 

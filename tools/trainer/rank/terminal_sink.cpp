@@ -11,6 +11,10 @@ bool is_detail(const std::string& name) { return std::ranges::count(name, '/') >
 
 }  // namespace
 
+std::string as_rate(double rate) {
+  return rate < 100 ? fmt::format("{:.3g}", rate) : with_commas(std::llround(rate));
+}
+
 std::string scores_line(const Scores& scores, std::int64_t samples) {
   std::string text;
   for (const auto& [name, value] : scores) {
@@ -41,12 +45,10 @@ std::string TerminalSink::progress_line(const host::ProgressUpdate& progress, bo
   const double fraction = std::clamp(
       static_cast<double>(progress.done) / static_cast<double>(progress.total), 0.0, 1.0);
   const std::string filled(static_cast<std::size_t>(fraction * kBarWidth), '=');
-  const double rate = progress.samples_per_second;
   return fmt::format("{} {} {}/{}  loss {:#.4g}  {} samples/s  {} left",
                      epoch_title(progress.epoch),
                      with_bar ? fmt::format("[{:<{}}]", filled, kBarWidth) : " step", progress.done,
-                     progress.total, progress.loss,
-                     rate < 100 ? fmt::format("{:.3g}", rate) : with_commas(std::llround(rate)),
+                     progress.total, progress.loss, as_rate(progress.samples_per_second),
                      as_duration(progress.seconds_left));
 }
 

@@ -8,6 +8,9 @@
 
 namespace trainer::cli {
 
+/// "0.412" or "5,130"
+std::string as_rate(double rate);
+
 /// "loss 0.2671  accuracy 0.9034  (10,000 samples)". It leaves out the scores that are details of
 /// others, which are those with two slashes or more.
 std::string scores_line(const Scores& scores, std::int64_t samples);

@@ -1,0 +1,352 @@
+#include <fnmatch.h>
+#include <torch/torch.h>
+#include <trainer/pretrained.h>
+
+#include <set>
+
+#include "../components.h"
+#include "adapted_pass.h"
+#include "peft.h"
+
+namespace standard {
+namespace {
+
+using Patterns = std::vector<std::string>;
+using torch::nn::Module;
+
+struct LoraOptions {
+  trainer::Nested<trainer::Model> model;
+  int64_t rank = 8;
+  double alpha = 8;
+  Patterns targets;
+  double dropout = 0;
+  Patterns also_train;
+  Patterns transposed;
+  std::string frozen_dtype = "auto";
+  std::optional<std::filesystem::path> adapter;
+
+  static void describe(trainer::Args<LoraOptions>& args) {
+    using O = LoraOptions;
+    args.field("model", &O::model,
+               "The model to adapt, with a path and args. Its weights are frozen.");
+    args.field("rank", &O::rank, "The rank of each adapter.").min(1).max(65536);
+    args.field("alpha", &O::alpha, "Each adapter's result is multiplied by alpha / rank.").above(0);
+    args.field("targets", &O::targets,
+               "The layers that get an adapter, by the end of their names or by a pattern, such as "
+               "\"q_proj\" or \"layer4.*.conv?\". By default they are q_proj, v_proj and c_attn.");
+    args.field("dropout", &O::dropout,
+               "The dropout probability on the input of a linear layer's adapter.")
+        .min(0)
+        .below(1);
+    args.field(
+        "also_train", &O::also_train,
+        "Layers that are trained whole, such as a new output layer. They are named as in targets.");
+    args.field("transposed", &O::transposed,
+               "The targets whose weight is [inputs, outputs], as in an imported GPT-2. The text "
+               "plugin's models say so themselves.");
+    args.field(
+            "frozen_dtype", &O::frozen_dtype,
+            "The type in which frozen matrices are kept. With auto, a text.Pretrained model keeps "
+            "that of its file. It does not change the precision of the arithmetic.")
+        .choices({"auto", "bf16", "fp32"});
+    args.field("adapter", &O::adapter,
+               "An adapter to start from: a folder as PEFT saves it, or a hub name.")
+        .existing()
+        .or_hub_name(trainer::HubFiles::kWeights);
+  }
+};
+
+bool is_named(const std::string& module, const Patterns& patterns) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return ::fnmatch(pattern.c_str(), module.c_str(), 0) == 0 ||
+           ::fnmatch(("*." + pattern).c_str(), module.c_str(), 0) == 0;
+  });
+}
+
+std::string dotted(const std::string& module, const std::string& name) {
+  return module.empty() ? name : module + "." + name;
+}
+
+at::Tensor matrix_of(const Module& module) {
+  const auto parameters = module.named_parameters(/*recurse=*/false);
+  const at::Tensor* weight = parameters.find("weight");
+  return weight != nullptr && weight->dim() >= 2 ? *weight : at::Tensor();
+}
+
+at::Tensor add_factor(Module& owner, const char* name, const at::Tensor& values) {
+  return owner.register_module(name, std::make_shared<Module>("Adapter"))
+      ->register_parameter("weight", values);
+}
+
+class Lora : public trainer::Model, public trainer::AdaptsModel {
+ public:
+  Lora(const LoraOptions& options, const trainer::Context& context)
+      : options_(options), context_(context), base_(&context.create(options.model)) {
+    TORCH_CHECK(dynamic_cast<AdaptsModel*>(base_) == nullptr, "args.model has adapters already");
+    const Patterns targets =
+        options.targets.empty() ? Patterns{"q_proj", "v_proj", "c_attn"} : options.targets;
+    check_patterns(targets);
+    for (const at::Tensor& parameter : base_->parameters()) {
+      parameter.requires_grad_(false);
+    }
+    for (const auto& module : base_->named_modules()) {
+      if (is_named(module.key(), options.also_train)) {
+        train_whole(module.key(), *module.value());
+      }
+    }
+    for (const auto& module : base_->named_modules()) {
+      add_frozen(module.key(), *module.value(), is_named(module.key(), targets));
+    }
+    TORCH_CHECK(!adapters_.empty(), "args.also_train leaves no target for an adapter");
+    register_base();
+    if (options.adapter) {
+      load_adapter(*options.adapter);
+    }
+  }
+
+  trainer::Batch forward(const trainer::Batch& batch) override {
+    if (frozen_.empty()) {
+      return base_->forward(batch);
+    }
+    AdaptedPass pass{
+        .weights = &frozen_, .scale = scale(), .dropout = is_training() ? options_.dropout : 0};
+    std::map<std::string, std::set<AdaptedPass::Use>> uses;
+    if (is_training() && !std::exchange(has_checked_uses_, true)) {
+      pass.on_use = [&](const FrozenWeight& frozen, auto use) { uses[frozen.module].insert(use); };
+    }
+    trainer::Batch output;
+    pass.run([&] { output = base_->forward(batch); });
+    if (pass.on_use) {
+      check_uses(uses);
+    }
+    return output;
+  }
+
+  void train(bool on) override {
+    Module::train(on);
+    base_->train(on);
+  }
+  using Module::to;
+  void to(torch::Device device, bool non_blocking) override { base_->to(device, non_blocking); }
+
+  Model& base() const override { return *base_; }
+  trainer::NamedTensors adapters() const override { return adapters_; }
+
+  void merge() override {
+    const torch::NoGradGuard no_grad;
+    for (const FrozenWeight& frozen : std::exchange(frozen_, {})) {
+      frozen.weight.set_data(frozen.merged(scale()));
+    }
+  }
+
+  trainer::NamedTensors write_adapter(const std::filesystem::path& folder) const override {
+    config().write(folder);
+    if (std::ranges::any_of(named_buffers().keys(), [](const std::string& name) {
+          return name.ends_with("running_mean");
+        })) {
+      context_.warn(
+          "PEFT's adapters do not hold BatchNorm's statistics; unless trainer.train.freeze has "
+          "kept "
+          "them as they were, export the merged weights instead");
+    }
+    trainer::NamedTensors tensors = trained();
+    for (auto& entry : tensors) {
+      entry.first.insert(0, kPeftPrefix);
+    }
+    return tensors;
+  }
+
+ private:
+  double scale() const { return options_.alpha / static_cast<double>(options_.rank); }
+
+  void check_patterns(const Patterns& targets) const {
+    std::vector<std::string> modules;
+    std::vector<std::string> layers;
+    std::set<std::string> ends;
+    for (const auto& module : base_->named_modules()) {
+      modules.push_back(module.key());
+      if (matrix_of(*module.value()).defined()) {
+        layers.push_back(module.key());
+        ends.insert(module.key().substr(module.key().rfind('.') + 1));
+      }
+    }
+    const auto require = [&](const char* key, const Patterns& patterns, const auto& names) {
+      TORCH_CHECK(std::ranges::any_of(names, [&](auto& name) { return is_named(name, patterns); }),
+                  "args.", key, ": no layer is called \"", c10::Join("\" or \"", patterns),
+                  "\"; the names of the model's layers end in ", c10::Join(", ", ends));
+    };
+    for (const std::string& pattern : options_.targets) {
+      require("targets", {pattern}, layers);
+    }
+    require("targets", targets, layers);
+    for (const std::string& pattern : options_.transposed) {
+      require("transposed", {pattern}, layers);
+    }
+    for (const std::string& pattern : options_.also_train) {
+      require("also_train", {pattern}, modules);
+    }
+  }
+
+  void train_whole(const std::string& name, const Module& module) {
+    whole_modules_.push_back(name);
+    for (const auto& parameter : module.named_parameters()) {
+      parameter.value().set_data(parameter.value().to(widest(parameter.value())));
+      whole_.emplace_back(dotted(name, parameter.key()), parameter.value().requires_grad_());
+    }
+  }
+
+  static at::ScalarType widest(const at::Tensor& weight) {
+    return weight.is_floating_point() ? at::promote_types(weight.scalar_type(), at::kFloat)
+                                      : weight.scalar_type();
+  }
+
+  /// Vectors are small, and need their precision.
+  void set_type(const at::Tensor& weight) const {
+    if (weight.dim() < 2 || options_.frozen_dtype == "fp32") {
+      weight.set_data(weight.to(widest(weight)));
+    } else if (options_.frozen_dtype == "bf16" && weight.is_floating_point()) {
+      weight.set_data(weight.to(at::kBFloat16));
+    }
+  }
+
+  void add_frozen(const std::string& name, Module& module, bool is_target) {
+    for (const at::Tensor& weight : module.parameters(/*recurse=*/false)) {
+      if (weight.requires_grad() || weight.numel() == 0) {
+        continue;
+      }
+      set_type(weight);
+      const bool adapts = is_target && weight.is_same(matrix_of(module));
+      const auto known = std::ranges::find_if(
+          frozen_, [&](const FrozenWeight& frozen) { return frozen.weight.is_same(weight); });
+      if (known != frozen_.end()) {
+        TORCH_CHECK(
+            module.named_children().contains("lora_A") || (!adapts && !known->has_adapter()), name,
+            " shares its weight with ", known->module,
+            ", so an adapter could not be merged into it; leave it out of args.targets");
+      } else if (adapts) {
+        frozen_.push_back(adapt(name, module, weight));
+      } else if (weight.scalar_type() != widest(weight)) {
+        frozen_.push_back({.module = name, .weight = weight});
+      }
+    }
+  }
+
+  /// As in PEFT, A starts as a linear layer does, and B at zero.
+  FrozenWeight adapt(const std::string& name, Module& module, const at::Tensor& weight) {
+    TORCH_CHECK(module.as<torch::nn::Embedding>() == nullptr, name,
+                " is an embedding, which gets no adapter; name it in args.also_train instead");
+    const bool is_transposed =
+        weight.dim() == 2 && (dynamic_cast<trainer::HasTransposedWeight*>(&module) != nullptr ||
+                              is_named(name, options_.transposed));
+    std::vector<int64_t> down = (is_transposed ? weight.t() : weight).sizes().vec();
+    std::vector<int64_t> up(down.size(), 1);
+    up[0] = std::exchange(down[0], options_.rank);
+    up[1] = options_.rank;
+    const auto options = weight.options().dtype(widest(weight));
+    const at::Tensor start =
+        torch::nn::init::kaiming_uniform_(at::empty(down, options), std::sqrt(5));
+    FrozenWeight frozen{.module = name,
+                        .weight = weight,
+                        .is_transposed = is_transposed,
+                        .down = add_factor(module, "lora_A", start),
+                        .up = add_factor(module, "lora_B", at::zeros(up, options))};
+    adapters_.emplace_back(dotted(name, "lora_A.weight"), frozen.down);
+    adapters_.emplace_back(dotted(name, "lora_B.weight"), frozen.up);
+    return frozen;
+  }
+
+  /// Without a prefix, so that the base's files of weights fit.
+  void register_base() {
+    for (const auto& child : base_->named_children()) {
+      register_module(child.key(), child.value());
+    }
+    for (const auto& own : base_->named_parameters(/*recurse=*/false)) {
+      register_parameter(own.key(), own.value(), own.value().requires_grad());
+    }
+    for (const auto& own : base_->named_buffers(/*recurse=*/false)) {
+      register_buffer(own.key(), own.value());
+    }
+  }
+
+  trainer::NamedTensors trained() const {
+    trainer::NamedTensors tensors = adapters_;
+    tensors.insert(tensors.end(), whole_.begin(), whole_.end());
+    return tensors;
+  }
+
+  PeftConfig config() const {
+    const auto* pretrained = dynamic_cast<const trainer::Pretrained*>(base_);
+    PeftConfig config{.rank = options_.rank,
+                      .alpha = options_.alpha,
+                      .dropout = options_.dropout,
+                      .modules_to_save = whole_modules_,
+                      .base = pretrained == nullptr ? "" : pretrained->source()};
+    for (const FrozenWeight& frozen : frozen_) {
+      if (frozen.has_adapter()) {
+        config.target_modules.push_back(frozen.module);
+        config.is_transposed = config.is_transposed || frozen.is_transposed;
+      }
+    }
+    return config;
+  }
+
+  void load_adapter(const std::filesystem::path& folder) const {
+    config().require_same_as(folder);
+    const trainer::NamedTensors file = context_.read_weights(folder / "adapter_model.safetensors");
+    std::map<std::string, at::Tensor> left(file.begin(), file.end());
+    const torch::NoGradGuard no_grad;
+    for (const auto& [name, tensor] : trained()) {
+      const auto found = left.extract(std::string(kPeftPrefix) + name);
+      TORCH_CHECK(found && found.mapped().sizes() == tensor.sizes(), folder.string(), " has no ",
+                  name, " of the shape ", tensor.sizes(),
+                  "; give args.targets the adapter's own targets");
+      tensor.copy_(found.mapped());
+    }
+    TORCH_CHECK(left.empty(), folder.string(), " also has ", left.begin()->first,
+                "; name its layer in args.targets or args.also_train");
+  }
+
+  /// Only a forward pass shows what a model does with a weight.
+  void check_uses(std::map<std::string, std::set<AdaptedPass::Use>>& uses) const {
+    using Use = AdaptedPass::Use;
+    std::map<std::string, std::string> first_with;
+    for (const FrozenWeight& frozen : frozen_) {
+      const std::set<Use>& own = uses[frozen.module];
+      if (frozen.has_adapter() && own.empty()) {
+        first_with.emplace("took no part in the first batch, so its adapter may never learn",
+                           frozen.module);
+      } else if (own == std::set{Use::kTransposedProduct}) {
+        first_with.emplace(
+            "multiplies the other way round than args.transposed says, so PEFT could not use its "
+            "adapter",
+            frozen.module);
+      } else if (own.contains(Use::kMerged) && options_.dropout > 0) {
+        first_with.emplace("is no linear layer, so args.dropout does not apply to it",
+                           frozen.module);
+      }
+    }
+    for (const auto& [problem, module] : first_with) {
+      if (context_.rank() == 0) {
+        context_.warn(c10::str(module, " ", problem));
+      }
+    }
+  }
+
+  LoraOptions options_;
+  trainer::Context context_;
+  Model* base_;
+  std::vector<FrozenWeight> frozen_;
+  trainer::NamedTensors adapters_;
+  std::vector<std::string> whole_modules_;
+  trainer::NamedTensors whole_;
+  bool has_checked_uses_ = false;
+};
+
+}  // namespace
+
+void add_lora(trainer::Registry& registry) {
+  registry.add<Lora, LoraOptions>(
+      "LoRA", "Trains small low-rank adapters on another model, which stays frozen.");
+}
+
+}  // namespace standard
