@@ -38,7 +38,8 @@ target_link_libraries(torch_files_runtime PRIVATE ZLIB::ZLIB)
 add_runtime_plugin(tensorboard sinks event_file.cpp media.cpp plugin.cpp)
 target_link_libraries(tensorboard_runtime PRIVATE Crc32c::crc32c PNG::PNG)
 
-add_runtime_plugin(fine_tuning training frozen_statistics.cpp optimizer_shard.cpp plugin.cpp recorder.cpp tape.cpp)
+add_runtime_plugin(fine_tuning training
+  frozen_statistics.cpp optimizer_shard.cpp plugin.cpp recompute.cpp recorder.cpp tape.cpp)
 
 find_package(CURL 7.85 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)

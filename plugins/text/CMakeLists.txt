@@ -11,8 +11,8 @@ target_include_directories(text_libraries SYSTEM INTERFACE
 target_link_libraries(text_libraries INTERFACE "${SENTENCEPIECE_LIBRARY}" "${PCRE2_LIBRARY}" "${UTF8PROC_LIBRARY}")
 
 trainer_add_plugin(text
-  example_rows.cpp json_lines.cpp language_model.cpp perplexity.cpp plugin.cpp records.cpp text_file.cpp
-  token_cache.cpp token_file.cpp token_header.cpp tokens.cpp
+  example_rows.cpp generator.cpp json_lines.cpp language_model.cpp perplexity.cpp plugin.cpp records.cpp
+  text_file.cpp token_cache.cpp token_file.cpp token_header.cpp tokens.cpp
   choices/multiple_choice.cpp choices/questions.cpp choices/scores.cpp
   model/block.cpp model/decoder.cpp model/gpt.cpp model/model_config.cpp model/pretrained.cpp
   tokenizer/bpe.cpp tokenizer/chat_template.cpp tokenizer/json_tokenizer.cpp tokenizer/regex.cpp

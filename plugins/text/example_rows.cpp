@@ -82,7 +82,7 @@ void ExampleRows::place(const std::vector<Piece>& pieces) {
 
 trainer::Batch ExampleRows::get(int64_t row) const {
   const at::Tensor all = torch::zeros({3, context_}, torch::kLong);
-  int64_t* input = all.data_ptr<int64_t>();
+  auto* input = all.data_ptr<int64_t>();
   int64_t* target = input + context_;
   int64_t* positions = target + context_;
   std::fill_n(target, context_, kIgnored);

@@ -48,7 +48,7 @@ inline const Json& member(const Json& object, std::string_view name) {
 
 template <class T>
 T member_or(const Json& object, std::string_view name, T fallback) {
-  return member(object, name).is_null() ? fallback : member(object, name).get<T>();
+  return member(object, name).is_null() ? std::move(fallback) : member(object, name).get<T>();
 }
 
 /// Calls `use`, and puts `place` before its errors.

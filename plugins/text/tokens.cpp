@@ -46,6 +46,14 @@ struct TokenFiles {
   std::vector<fs::path> ready_made;
   std::vector<fs::path> texts;
   std::vector<fs::path> records;
+
+  void add(const fs::path& file, bool reads_records) {
+    if (holds_tokens(file)) {
+      ready_made.push_back(file);
+    } else {
+      (reads_records && is_json_lines(file) ? records : texts).push_back(file);
+    }
+  }
 };
 
 /// With a `context`, it warns of what the user may not have meant.
@@ -59,11 +67,7 @@ TokenFiles list_files(const TokensOptions& options, const trainer::Context* cont
     for (const fs::path file :
          fs::is_directory(path) ? listing.data_in(common::FolderWalk(path, options.list_as_in_1_0))
                                 : std::vector{path.string()}) {
-      if (is_json_lines(file) && !options.list_as_in_1_0) {
-        files.records.push_back(file);
-      } else {
-        (holds_tokens(file) ? files.ready_made : files.texts).push_back(file);
-      }
+      files.add(file, /*reads_records=*/!options.list_as_in_1_0);
     }
     const bool is_mixed = files.ready_made.size() > ready_before;
     for (const fs::path& file : std::span(files.texts).subspan(texts_before)) {

@@ -1,7 +1,8 @@
 """Runs trainer beside transformers, PEFT and lm-eval, and prints how far their results differ.
 
-fine_tuning.py CHECK [HUB_NAME]   CHECK is one of the functions in CHECKS. Without a hub name it makes
-                                  small random models. It prints null if the hub cannot be reached.
+fine_tuning.py CHECK [HUB_NAME]   CHECK is one of the functions in CHECKS
+
+Without a hub name it makes small random models. It prints null if the hub cannot be reached.
 """
 
 import contextlib
@@ -20,7 +21,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from tokenizers.trainers import BpeTrainer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-WORDS = "the a red cold river stone bird sings falls under over naïve 声音 42 It's".split(" ")
+WORDS = ["the", "a", "red", "cold", "river", "stone", "bird", "sings", "falls", "under", "over"]
+WORDS += ["naïve", "声音", "42", "It's"]
 CHATML = (
     "{% for m in messages %}{% if loop.first and m['role'] != 'system' %}"
     "{{ '<|im_start|>system\\nBe brief.<|im_end|>\\n' }}{% endif %}"
@@ -246,7 +248,8 @@ def records(name):
     result = {"expected": sum(a * b for a, b in zip(losses, counts, strict=True)) / sum(counts)}
     for pack in ("true", "false"):
         data = f'{{ files = ["data.jsonl"], context = 200, pack = {pack}, cache_dir = "cache" }}'
-        rest = f'train_dataset.args = {data}\nvalidation_dataset = {{ path = "text.Tokens", args = {data} }}'
+        rest = f"train_dataset.args = {data}\n"
+        rest += f'validation_dataset = {{ path = "text.Tokens", args = {data} }}'
         run = configure(name, LOSS + rest)
         trainer("-C", "run.toml", "-V", "-o", run)
         result[pack] = lines_of(f"{run}/metrics.jsonl")[0]
@@ -325,7 +328,7 @@ def write_benchmarks():
             }
         )
     write_lines("arc.jsonl", original)
-    with open("college_biology_test.csv", "w", newline="") as file:
+    with Path("college_biology_test.csv").open("w", newline="") as file:
         csv.writer(file).writerows(
             [r["question"], *r["choices"], "ABCD"[r["answer"]]]
             for r in rows["mmlu_college_biology"]
@@ -420,12 +423,22 @@ def blocks(_):
         positions, is_odd = ("sincos", "rope", "none")[number % 3], number % 2 == 1
         Path("run.toml").write_text(
             f'''{TAP}optimizer = {{ path = "std.SGD", lr = 0 }}
-            train_dataset = {{ path = "text.Tokens", args = {{ files = ["train.bin"], context = 12 }} }}
+            train_dataset.path = "text.Tokens"
+            train_dataset.args = {{ files = ["train.bin"], context = 12 }}
             model.path = "text.GPT"
             [model.args]
-            layers = 2\nwidth = 16\nheads = 2\nmlp = "{activation}"\npositions = "{positions}"
-            attention_norm = "rms"\nhead_norm = "none"\nbiases = ["mlp", "logits"]\npytorch_init = true
-            rope_interleaved = true\nshare_mlp = {json.dumps(is_odd)}\nbidirectional = {json.dumps(not is_odd)}'''
+            layers = 2
+            width = 16
+            heads = 2
+            mlp = "{activation}"
+            positions = "{positions}"
+            attention_norm = "rms"
+            head_norm = "none"
+            biases = ["mlp", "logits"]
+            pytorch_init = true
+            rope_interleaved = true
+            share_mlp = {json.dumps(is_odd)}
+            bidirectional = {json.dumps(not is_odd)}'''
         )
         trainer("-C", "run.toml", "-o", activation)
         w = load_file(f"{activation}/checkpoints/latest/model.safetensors")
@@ -462,7 +475,7 @@ def blocks(_):
 
 
 def imported(_):
-    """LoRA on an imported network with convolutions, a frozen BatchNorm and a new head, beside PEFT."""
+    """LoRA on an imported network with a convolution, a frozen BatchNorm and a new head."""
     import peft
     from torch import nn
 
@@ -496,12 +509,17 @@ def imported(_):
             optimizer = {{ path = "std.SGD", lr = 0.1 }}
             trainer.train = {{ epochs = 5, freeze = ["norm.*"], recompute_activations = true }}
             train_dataset.path = "data.Arrays"
-            train_dataset.args.arrays = [{{ name = "input", file = "data.safetensors", key = "input" }},
-                                         {{ name = "target", file = "data.safetensors", key = "target" }}]
+            train_dataset.args.arrays = [
+                {{ name = "input", file = "data.safetensors", key = "input" }},
+                {{ name = "target", file = "data.safetensors", key = "target" }},
+            ]
             [model]
             path = "std.LoRA"
             args.model = {{ path = "pytorch.Model", args.file = "{file}" }}
-            args.rank = 2\nargs.targets = ["conv", "hidden"]\nargs.also_train = ["head"]\nargs.adapter = "start"'''
+            args.rank = 2
+            args.targets = ["conv", "hidden"]
+            args.also_train = ["head"]
+            args.adapter = "start"'''
         )
         run = file.replace(".", "-")
         trainer("-C", "run.toml", "-o", run)

@@ -189,6 +189,7 @@ TEST_F(Records, ALargeVocabularyHasThePlainLossInChunks) {
 TEST_F(Records, DropoutFollowsItsSchedule) {
   const auto shares = [](const text::DropoutSchedule& schedule) {
     std::vector<double> all;
+    all.reserve(8);
     for (int64_t step = 0; step < 8; ++step) {
       all.push_back(schedule.at(Progress({.step = step, .total_steps = 8, .planned_steps = 8})));
     }

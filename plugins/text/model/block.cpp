@@ -232,6 +232,7 @@ Tensor Block::attend(const Tensor& input, const BlockPass& pass) const {
   };
   const std::array split = {by_example(queries), by_example(keys), by_example(values)};
   std::vector<Tensor> results;
+  results.reserve(pass.lengths.size());
   for (std::size_t example = 0; example < pass.lengths.size(); ++example) {
     results.push_back(attention(split[0][example], split[1][example], split[2][example]));
   }

@@ -51,24 +51,26 @@ Tokenizer::Tokenizer(const TokenizerOptions& options) : has_given_template_(opti
   chat_template_.check();
 }
 
+void Tokenizer::take_settings(const Json& settings) {
+  for (const auto& [key, token] : {std::pair{"bos_token", &begin_}, {"eos_token", &end_}}) {
+    if (const Json& entry = member(settings, key); !entry.is_null()) {
+      *token = find(entry.is_object() ? entry.at("content") : entry);
+      TORCH_CHECK(*token, "its ", key, " is not among the tokenizer's tokens");
+    }
+  }
+  if (pieces_ && begin_ && member_or(settings, "add_bos_token", false)) {
+    start_ = {*begin_};
+  }
+  if (const Json& jinja = member(settings, "chat_template"); !jinja.is_null()) {
+    own_template_ = jinja.is_array() ? jinja.at(0).at("template") : jinja;
+  }
+}
+
 /// What transformers keeps beside a tokenizer.
 void Tokenizer::read_settings(const fs::path& folder) {
   for (const char* name : {"special_tokens_map.json", "tokenizer_config.json"}) {
     const Json settings = fs::exists(folder / name) ? read_json(folder / name) : Json();
-    reading(folder / name, [&] {
-      for (const auto& [key, token] : {std::pair{"bos_token", &begin_}, {"eos_token", &end_}}) {
-        if (const Json& entry = member(settings, key); !entry.is_null()) {
-          *token = find(entry.is_object() ? entry.at("content") : entry);
-          TORCH_CHECK(*token, "its ", key, " is not among the tokenizer's tokens");
-        }
-      }
-      if (pieces_ && begin_ && member_or(settings, "add_bos_token", false)) {
-        start_ = {*begin_};
-      }
-      if (const Json& jinja = member(settings, "chat_template"); !jinja.is_null()) {
-        own_template_ = jinja.is_array() ? jinja.at(0).at("template") : jinja;
-      }
-    });
+    reading(folder / name, [&] { take_settings(settings); });
   }
   if (fs::exists(folder / "chat_template.jinja")) {
     own_template_ = read_whole(folder / "chat_template.jinja");

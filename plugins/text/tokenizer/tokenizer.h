@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -67,6 +68,7 @@ class Tokenizer {
   std::size_t find_cut(std::string_view text) const;
 
  private:
+  void take_settings(const nlohmann::json& settings);
   void read_settings(const fs::path& folder);
   std::optional<int> find(const std::string& piece) const;
 

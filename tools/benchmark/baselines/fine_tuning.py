@@ -111,7 +111,7 @@ def train(precision: str) -> dict[str, float]:
 
     model.train()
     started = time.perf_counter()
-    for batch in rows[torch.randperm(len(rows))].split(2):
+    for batch in torch.split(rows[torch.randperm(len(rows))], 2):
         (summed_loss(batch) / (batch[..., 1] >= 0).sum()).backward()  # type: ignore[no-untyped-call]
         torch.nn.utils.clip_grad_norm_(trained, 1)
         optimizer.step()
@@ -119,7 +119,7 @@ def train(precision: str) -> dict[str, float]:
     rate = len(rows) / (time.perf_counter() - started)
     model.eval()
     with torch.no_grad():
-        total = sum(summed_loss(batch).item() for batch in held_out.split(2))
+        total = sum(float(summed_loss(batch)) for batch in torch.split(held_out, 2))
     model.save_pretrained("adapter")
     return {"rate": rate, "loss": total / int((held_out[..., 1] >= 0).sum())}
 
