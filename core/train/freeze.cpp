@@ -8,23 +8,27 @@
 namespace trainer::core {
 namespace {
 
-/// The names that the patterns freeze. Of those that match a name, the last one decides.
-std::set<std::string> frozen_names(const NamedTensors& weights,
-                                   const std::vector<std::string>& patterns) {
-  std::set<std::string> frozen;
+/// Of the patterns that match any of a tensor's names, the last one decides.
+std::set<const void*> frozen_tensors(const NamedTensors& weights,
+                                     const std::vector<std::string>& patterns) {
+  std::set<const void*> frozen;
   for (const std::string& pattern : patterns) {
     const bool excepts = pattern.starts_with('!');
     bool has_matched = false;
     for (const auto& [name, tensor] : weights) {
       if (::fnmatch(pattern.c_str() + (excepts ? 1 : 0), name.c_str(), 0) == 0) {
         has_matched = true;
-        excepts ? static_cast<void>(frozen.erase(name)) : static_cast<void>(frozen.insert(name));
+        frozen.erase(tensor.unsafeGetTensorImpl());
+        if (!excepts) {
+          frozen.insert(tensor.unsafeGetTensorImpl());
+        }
       }
     }
     if (!has_matched && !weights.empty()) {
-      throw SharedError(fmt::format(
-          R"(trainer.train.freeze: "{}" matches nothing; the names are like "{}", and * stands for any text)",
-          pattern, weights.front().first));
+      throw SharedError(
+          fmt::format("trainer.train.freeze: \"{}\" matches nothing; the names are like \"{}\", "
+                      "and * stands for any text",
+                      pattern, weights.front().first));
     }
   }
   if (frozen.empty() && !weights.empty()) {
@@ -46,17 +50,19 @@ void freeze(Models& models, const std::vector<std::string>& patterns) {
   if (patterns.empty()) {
     return;
   }
-  const std::set<std::string> frozen = frozen_names(models.weights(), patterns);
+  const auto frozen = frozen_tensors(models.weights(), patterns);
   std::map<std::string, bool> is_wholly_frozen;
   for (const auto& [name, parameter] : models.parameters()) {
-    is_wholly_frozen.try_emplace(owner_of(name), true).first->second &= frozen.contains(name);
-    if (frozen.contains(name)) {
+    const bool is_frozen = frozen.contains(parameter.unsafeGetTensorImpl());
+    is_wholly_frozen.try_emplace(owner_of(name), true).first->second &= is_frozen;
+    if (is_frozen) {
       parameter.requires_grad_(false);
     }
   }
   NamedTensors buffers = models.buffers();
   std::erase_if(buffers, [&](const auto& buffer) {
-    return !frozen.contains(buffer.first) && !is_wholly_frozen[owner_of(buffer.first)];
+    return !frozen.contains(buffer.second.unsafeGetTensorImpl()) &&
+           !is_wholly_frozen[owner_of(buffer.first)];
   });
   if (!buffers.empty()) {
     const host::ForwardMode mode = fine_tuning_plugin().freeze_statistics(buffers);

@@ -65,6 +65,11 @@ WeightMatch match_preloaded(const MetaSettings& meta, bool trains, const NamedTe
 
 /// A line about the likely cause of a mismatch that --no-strict would only hide, or nothing.
 std::string likely_cause(const WeightMatch& match, const fs::path& file) {
+  if (std::ranges::any_of(match.extra,
+                          [](auto& name) { return name.ends_with("lora_A.weight"); })) {
+    return "\nthe file has LoRA adapters that the model lacks, and all that they have learnt would "
+           "be lost; merge them first, with trainer --export RUN -o merged.safetensors";
+  }
   // One matrix can have the other shape by chance, as a head for other classes can.
   if (!match.transposed.empty() && 2 * match.transposed.size() >= match.misfits.size()) {
     std::vector<std::string> square;
@@ -221,6 +226,33 @@ void load_files(const RankContext& rank, const Components& components, bool trai
   }
 }
 
+/// Without -P, a frozen backbone or a teacher may have got no weights at all.
+void warn_of_frozen_untrained(const RankContext& rank, const Components& components) {
+  const Models& models = components.models;
+  TensorSet trained = optional_tensors(components, /*with_own=*/true);
+  for (const ComponentInstance& instance : components.instances) {
+    if (dynamic_cast<const MayBeTrained*>(instance.component.get()) != nullptr) {
+      insert_all(trained, weights_of(instance));
+    }
+  }
+  // A single model may well have a constant parameter of its own.
+  const bool is_fine_tuning =
+      !rank.settings().trainer.train.freeze.empty() || models.all().size() > 1;
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] :
+       is_fine_tuning ? models.parameters() : models.adapted_weights()) {
+    if (!tensor.requires_grad() && !trained.contains(tensor.unsafeGetTensorImpl())) {
+      names.push_back(name);
+    }
+  }
+  if (!names.empty()) {
+    rank.log.warn_once(
+        fmt::format("these are frozen, and no weights were loaded for them: {}\nname trained ones "
+                    "with -P, or with the model's key weights",
+                    some_of(names)));
+  }
+}
+
 void load_state_of_models(const RankContext& rank, const Components& components,
                           const fs::path& path) {
   for (const ComponentInstance& instance : components.instances) {
@@ -279,6 +311,8 @@ void preload_weights(const RankContext& rank, const Components& components, bool
         "the config sets meta.{}, as for fine-tuning, and no weights are preloaded, so these start "
         "untrained: {}\nname the pretrained weights with -P",
         meta.preload_except.empty() ? "preload_prefix" : "preload_except", some_of(names)));
+  } else {
+    warn_of_frozen_untrained(rank, components);
   }
 }
 

@@ -1,5 +1,6 @@
 #include <torch/torch.h>
 #include <trainer/plugin.h>
+#include <trainer/pretrained.h>
 
 #include <ranges>
 #include <set>
@@ -205,7 +206,10 @@ class NamedCall : public trainer::Stateful,
   std::unique_ptr<Imported> imported_;
 };
 
-class ImportedModel : public trainer::Model, public NamedCall, public trainer::HasConvolutions {
+class ImportedModel : public trainer::Model,
+                      public NamedCall,
+                      public trainer::HasConvolutions,
+                      public trainer::MayBeTrained {
  public:
   ImportedModel(const ModelOptions& options, const trainer::Context& context)
       : NamedCall(options, context) {

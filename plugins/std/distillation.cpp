@@ -15,6 +15,7 @@ struct DistillationOptions {
   double temperature = 2;
   double alpha = 0.5;
   int64_t class_dim = -1;
+  int64_t ignore_index = common::kIgnoredClass;
 
   static void describe(trainer::Args<DistillationOptions>& args) {
     using O = DistillationOptions;
@@ -29,6 +30,9 @@ struct DistillationOptions {
         .min(0)
         .max(1);
     args.field("class_dim", &O::class_dim, "The dimension of the logits that has the classes.");
+    args.field("ignore_index", &O::ignore_index,
+               "Nothing is learnt from the teacher where the target has this value. Give it that "
+               "of the loss.");
   }
 };
 
@@ -44,6 +48,9 @@ class Distillation : public trainer::Trainer, public trainer::Predicts, public t
         predictor_(context) {
     TORCH_CHECK(&*student_ != &*teacher_, "the student and the teacher must be two models");
     teacher_->eval();
+    for (const torch::Tensor& parameter : teacher_->parameters()) {
+      parameter.requires_grad_(false);
+    }
   }
 
   void train_step(trainer::TrainStep& step) override {
@@ -97,7 +104,7 @@ class Distillation : public trainer::Trainer, public trainer::Predicts, public t
       throw trainer::SetupError(c10::str("the logits are ", learnt.sizes(), " and the targets ",
                                          target.sizes(), "; set args.class_dim"));
     }
-    const torch::Tensor counts = target.view_as(each).to(torch::kLong) != common::kIgnoredClass;
+    const torch::Tensor counts = target.view_as(each).to(torch::kLong) != options_.ignore_index;
     return (each * counts).sum() / counts.sum().clamp_min(1);
   }
 

@@ -2,6 +2,9 @@
 
 #include <ATen/ATen.h>
 #include <trainer/plugin.h>
+#include <trainer/pretrained.h>
+
+#include <span>
 
 #include "../common/ignored_class.h"
 
@@ -23,8 +26,14 @@ inline void require_vocabulary(int64_t tokens, const HasLimits& model,
   const std::string sizes = c10::str("the tokenizer has ", tokens,
                                      " tokens, and the model's vocab_size is ", model.vocab_size());
   TORCH_CHECK(tokens <= model.vocab_size(), sizes);
-  // Vocabularies are often padded to a round size, but never to several times their own.
-  if (model.vocab_size() > 2 * tokens && context.rank() == 0) {
+  // Vocabularies are often padded to a round size, but never to several times their own, and a
+  // published one by only a few hundred.
+  constexpr int64_t kMostPadding = 512;
+  const bool is_off = dynamic_cast<const trainer::Pretrained*>(&model) != nullptr
+                          ? model.vocab_size() > tokens + kMostPadding ||
+                                (tokens == 256 && model.vocab_size() > tokens)
+                          : model.vocab_size() > 2 * tokens;
+  if (is_off && context.rank() == 0) {
     context.warn(
         sizes +
         "; if the model was trained with another tokenizer, name that one in tokenizer.model");

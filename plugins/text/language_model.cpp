@@ -1,5 +1,6 @@
 #include <trainer/pretrained.h>
 
+#include "../common/files.h"
 #include "choices/scores.h"
 #include "generator.h"
 
@@ -16,7 +17,8 @@ const HasLimits* limits_of(const trainer::Model& model) {
 class LanguageModel : public trainer::Trainer, public trainer::Predicts, public trainer::Stateless {
  public:
   LanguageModel(const GeneratorOptions& options, const trainer::Context& context)
-      : model_(context.model()),
+      : context_(context),
+        model_(context.model()),
         loss_(context.loss()),
         optimizer_(context.optimizer()),
         generator_(options, context, limits_of(*model_)) {
@@ -27,7 +29,7 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts, public 
   }
 
   void train_step(trainer::TrainStep& step) override {
-    step.optimize(optimizer_, [&](const Batch& batch) { return loss_(model_(batch), batch); });
+    step.optimize(optimizer_, [&](const Batch& batch) { return loss_(forward(batch), batch); });
   }
 
   void eval_step(trainer::EvalStep& step) override {
@@ -37,7 +39,7 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts, public 
         return;
       }
     }
-    const Batch output = model_(step.batch());
+    const Batch output = forward(step.batch());
     step.add_loss(loss_(output, step.batch()));
     step.score(output);
   }
@@ -45,6 +47,20 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts, public 
   void predict(trainer::Prediction& prediction) override { generator_.predict(prediction); }
 
  private:
+  Batch forward(const Batch& batch) {
+    if (batch.contains("positions") && !std::exchange(has_seen_packing_, true) &&
+        limits_of(*model_) == nullptr) {
+      common::warn_once(
+          context_,
+          "the examples are packed, so they see each other unless the model takes the batch's "
+          "\"positions\" to keep them apart\nif it does not, set pack = false in the datasets' "
+          "args");
+    }
+    return model_(batch);
+  }
+
+  trainer::Context context_;
+  bool has_seen_packing_ = false;
   trainer::ModelRef model_;
   trainer::LossRef loss_;
   trainer::OptimizerRef optimizer_;

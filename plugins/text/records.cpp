@@ -53,6 +53,29 @@ void append_stretches(const std::vector<Stretch>& stretches, const Tokenizer& to
   }
 }
 
+/// ShareGPT's files have other words.
+std::string role_of(const Json& message) {
+  if (message.contains("role") || !message.contains("from")) {
+    return text_at(message, "role");
+  }
+  const std::string from = text_at(message, "from");
+  const std::map<std::string, std::string> roles = {{"human", "user"}, {"gpt", "assistant"}};
+  return roles.contains(from) ? roles.at(from) : from;
+}
+
+std::string content_of(const Json& message) {
+  const Json& parts = member(message, "content");
+  if (!parts.is_array()) {
+    return text_at(message, message.contains("from") && parts.is_null() ? "value" : "content");
+  }
+  std::string content;
+  for (const Json& part : parts) {
+    TORCH_CHECK(member(part, "type") == "text", "a message has a part that is not text");
+    content += text_at(part, "text");
+  }
+  return content;
+}
+
 Example conversation(const std::vector<Message>& messages, const Tokenizer& tokenizer) {
   TORCH_CHECK(std::ranges::any_of(messages, &Message::is_learnt),
               "it has no message of the assistant to learn");
@@ -87,11 +110,13 @@ std::vector<Message> messages_of(const Json& list, bool has_answers) {
   for (const Json& message : list) {
     TORCH_CHECK(member(message, "tool_calls").empty(),
                 "a message has tool_calls, which are not supported");
-    const std::string role = text_at(message, "role");
-    messages.push_back(
-        {.role = role,
-         .content = text_at(message, "content"),
-         .is_learnt = has_answers && role == "assistant" && member(message, "weight") != 0});
+    const Json& weight = member(message, "weight");
+    const bool counts = weight.is_null() || weight == 1 || weight == true;
+    TORCH_CHECK(counts || weight == 0 || weight == false, "a message's weight must be 0 or 1");
+    const std::string role = role_of(message);
+    messages.push_back({.role = role,
+                        .content = content_of(message),
+                        .is_learnt = has_answers && role == "assistant" && counts});
   }
   return messages;
 }

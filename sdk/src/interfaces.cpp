@@ -41,6 +41,7 @@ AppliesSigmoid::~AppliesSigmoid() = default;
 SummarizesTensors::~SummarizesTensors() = default;
 Shardable::~Shardable() = default;
 Pretrained::~Pretrained() = default;
+MayBeTrained::~MayBeTrained() = default;
 AdaptsModel::~AdaptsModel() = default;
 HasTransposedWeight::~HasTransposedWeight() = default;
 

@@ -42,6 +42,20 @@ TEST_F(Freeze, RefusesPatternsThatCannotBeMeant) {
   EXPECT_THAT(failure(2, "run", set({"trainer.train.freeze=['!last.*']"})), has("freeze nothing"));
 }
 
+TEST_F(Freeze, FollowsATiedWeightByAnyOfItsNames) {
+  const Words tied = set({"model.args.tied=true"});
+  train("start", tied);
+  train("run",
+        tied + Words{"-P", "start"} + set({"trainer.train.freeze=['*', '!shared_again.weight']"}));
+  EXPECT_THAT(changed("start", "run"), ElementsAre("shared.weight", "shared_again.weight"));
+}
+
+TEST_F(Freeze, WarnsOfWeightsThatNothingHasLoaded) {
+  const Words frozen = set({"trainer.train.freeze=['first.*']"});
+  EXPECT_THAT(train("run", frozen).err, has("frozen, and no weights were loaded", "first.weight"));
+  EXPECT_EQ(train("loaded", frozen + set({"model.weights=run"})).err, "");
+}
+
 class Lora : public EndToEnd {
  protected:
   Lora() { train("base"); }
@@ -89,6 +103,8 @@ TEST_F(Lora, ExportsWeightsWithWhichTheBaseAloneHasItsScores) {
   EXPECT_THAT(trainer({"--export", "base", "--adapter", "-o", "folder"}).err,
               has("has no adapter"));
   EXPECT_FALSE(fs::exists("folder"));
+  EXPECT_THAT(failure(2, "plain", {"-P", "run"}),
+              AllOf(has("merge them first"), Not(has("--no-strict"))));
 }
 
 TEST_F(Lora, StartsWithoutEffectOnTheWeightsOfP) {
@@ -101,8 +117,8 @@ TEST_F(Lora, SaysWhenTargetsOrAnAdapterDoNotFit) {
   EXPECT_THAT(failure(2, "run", adapted("targets = ['frist']")),
               has("no layer is called \"frist\"", "first, last"));
   EXPECT_THAT(failure(2, "run", adapted("alpha = 1")), has("q_proj"));
-  EXPECT_THAT(train("turned", adapted("targets = ['first'], transposed = ['first']")).err,
-              has("first multiplies the other way round"));
+  EXPECT_THAT(failure(2, "turned", adapted("targets = ['first'], transposed = ['first']")),
+              has("first has a weight of [outputs, inputs]"));
   EXPECT_THAT(
       train("unused", adapted("targets = ['never']") +
                           set({"model.args.model={ weights = false, args.branches = true }"}))
@@ -152,6 +168,8 @@ TEST_F(Distillation, HasHintonsLossAndLeavesTheTeacherAsItWas) {
 
 TEST_F(Distillation, RefusesATeacherWhoseWeightsDoNotFit) {
   EXPECT_THAT(failure(2, "run", two_models()), has("teacher", "No such file"));
+  EXPECT_THAT(train("random", two_models() + set({"models.teacher.weights=false"})).err,
+              has("no weights were loaded", "teacher.first.weight"));
   train("teacher");
   EXPECT_THAT(failure(2, "run", two_models()), has("does not fit the model", "norm.weight"));
 }

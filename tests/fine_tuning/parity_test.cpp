@@ -76,6 +76,14 @@ TEST_F(HuggingFaceWithPython, LoraAndFreezeServeImportedModels) {
   for_each("fine_tuning.py", {"imported"}, 4, expect_close);
 }
 
+TEST_F(HuggingFaceWithPython, AnAdapterKeepsATiedEmbeddingTiedAndKnowsItsBase) {
+  const Json result = python("fine_tuning.py", {"tied"});
+  expect_close(result["built"]);
+  expect_close(result["imported"]);
+  EXPECT_THAT(result["tied target"].dump(), has("lm_head shares its weight"));
+  EXPECT_THAT(result["other base"].dump(), has("names no base model"));
+}
+
 TEST_F(HuggingFaceWithPython, RecordsCountOnlyTheirAnswersPackedOrPadded) {
   for_each("fine_tuning.py", {"records"}, 1, expect_same_loss);
 }

@@ -25,7 +25,7 @@ WORDS = ["the", "a", "red", "cold", "river", "stone", "bird", "sings", "falls", 
 WORDS += ["naïve", "声音", "42", "It's"]
 CHATML = (
     "{% for m in messages %}{% if loop.first and m['role'] != 'system' %}"
-    "{{ '<|im_start|>system\\nBe brief.<|im_end|>\\n' }}{% endif %}"
+    "{{ '<|im_start|>system\\nUse \\\\box{} + be brief.<|im_end|>\\n' }}{% endif %}"
     "{{ '<|im_start|>' + m['role'] + '\\n' + m['content'] + '<|im_end|>' + '\\n' }}{% endfor %}"
     "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
 )
@@ -218,6 +218,46 @@ def lora(name):
         }
 
 
+def tied(_):
+    """LoRA where the embedding is also the output layer, built here and imported."""
+    import peft
+
+    name = small_model("llama")
+    tokens = torch.randint(300, (2, 25))
+    tokens.numpy().astype("<u2").tofile("train.bin")
+    inputs = tokens[:, :-1]
+    plain = load(name)
+    plain.config.use_cache = False
+    free = ({0: torch.export.Dim.AUTO},)
+    torch.export.save(torch.export.export(plain, (inputs,), dynamic_shapes=free), "llama.pt2")
+    imported = (
+        "model.args.model={ inherit = false, path = 'pytorch.Model', args.file = 'llama.pt2' }"
+    )
+    rest = (
+        LOSS + 'train_dataset.args = { files = ["train.bin"], context = 24 }\noptimizer.lr = 0.01'
+    )
+    result = {}
+    for kind, flags in {"built": [], "imported": ["--set", imported]}.items():
+        run = configure(name, rest, "also_train = ['embed_tokens']")
+        trainer("-C", "run.toml", "-o", run, *flags)
+        trainer("--export", run, "--adapter", "-o", f"{run}/adapter")
+        trainer("--export", run, "-o", f"{run}/merged.safetensors")
+        merged = load(name)
+        merged.load_state_dict(load_file(f"{run}/merged.safetensors"), strict=False)
+        adapted = peft.PeftModel.from_pretrained(load(name), f"{run}/adapter")
+        result[kind] = distance(adapted(inputs).logits, merged(inputs).logits)
+
+    def complaint(*arguments):
+        return subprocess.run(["trainer", *arguments], capture_output=True, text=True).stderr
+
+    configure(name, rest, "targets = ['lm_head']")
+    result["tied target"] = complaint("-C", "run.toml", "--dry-run", "--set", imported)
+    run = configure(name, rest, "rank = 2")
+    trainer("-C", "run.toml", "-o", run, "-P", "run-0/merged.safetensors")
+    result["other base"] = complaint("--export", run, "--adapter", "-o", f"{run}/adapter")
+    return result
+
+
 @torch.no_grad()
 def records(name):
     """The loss of each kind of record, packed and padded, and answers to a conversation."""
@@ -247,14 +287,14 @@ def records(name):
     losses = [model(torch.tensor([t]), labels=torch.tensor([w])).loss.item() for t, w in examples]
     result = {"expected": sum(a * b for a, b in zip(losses, counts, strict=True)) / sum(counts)}
     for pack in ("true", "false"):
-        data = f'{{ files = ["data.jsonl"], context = 200, pack = {pack}, cache_dir = "cache" }}'
+        data = f'{{ files = ["data.jsonl"], context = 250, pack = {pack}, cache_dir = "cache" }}'
         rest = f"train_dataset.args = {data}\n"
         rest += f'validation_dataset = {{ path = "text.Tokens", args = {data} }}'
         run = configure(name, LOSS + rest)
         trainer("-C", "run.toml", "-V", "-o", run)
         result[pack] = lines_of(f"{run}/metrics.jsonl")[0]
     # In training, packed examples are kept apart in another way.
-    data = 'train_dataset.args = { files = ["data.jsonl"], context = 200, cache_dir = "cache" }'
+    data = 'train_dataset.args = { files = ["data.jsonl"], context = 250, cache_dir = "cache" }'
     run = configure(name, LOSS + data)
     trainer("-C", "run.toml", "-o", run, "--set", "train_dataset.dataloader.batch_size=36")
     result["training"] = lines_of(f"{run}/metrics.jsonl")[0]["loss"]
@@ -538,6 +578,7 @@ CHECKS = {
     lora: ["gpt2", "llama"],
     records: ["llama"],
     choices: ["mistral"],
+    tied: [],
     blocks: [],
     imported: [],
 }

@@ -62,6 +62,14 @@ TEST_F(Records, AreWrittenOutByTheConfigsTemplate) {
               ElementsAre(std::string(122, '.') + "yes<|im_end|>"));
 }
 
+TEST_F(Records, MayHaveShareGptsKeysOrTextInParts) {
+  EXPECT_THAT(targets(R"({"talk": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "b"}]}
+{"talk": [{"role": "user", "content": "a"}, {"role": "assistant", "content": [{"type": "text", "text": "c"}]}]})",
+                      {"train_dataset.args.messages_field=talk",
+                       "tokenizer.chat_template={ user = '{content}', assistant = '{content}$' }"}),
+              ElementsAre("b$", "c$"));
+}
+
 TEST_F(Records, ArePackedWholeAndOnlyDocumentsAreSplit) {
   const std::string lines = R"({"text": "abcdefghi"}
 {"prompt": "ab", "completion": "cdefghij"}
@@ -84,7 +92,8 @@ TEST_F(Records, ThatCannotBeUsedAreRefusedWithTheirLine) {
       {R"({"messages": [{"role": "user", "content": "a"}]})", "no message of the assistant"},
       {R"({"messages": [{"role": "tool", "content": "a"}, {"role": "assistant", "content": "b"}]})",
        "role \"tool\""},
-      {R"({"messages": [{"from": "human", "value": "a"}]})", "\"role\" must be a string"},
+      {R"({"messages": [{"who": "me", "content": "a"}]})", "\"role\" must be a string"},
+      {R"({"messages": [{"role": "assistant", "content": "a", "weight": 0.5}]})", "0 or 1"},
       {"{\"text\": " + std::string(100'000, '[') + "}", "levels deep"}};
   for (const auto& [line, cause] : cases) {
     EXPECT_THAT(refusal("{\"text\": \"good\"}\n" + line), has("data.jsonl:2: ", cause));

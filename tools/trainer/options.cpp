@@ -277,9 +277,8 @@ plugins and other commands
   --new-plugin NAME [-o DIR] [--kind KIND]  write a project for a new plugin
   --build-plugin DIR [-- CMAKE ARGS]        build such a project
   --check-plugin FILE -C CONFIG             test a plugin before you share it
-  --export RUN -o FILE      write .onnx, .pt2, .torchscript, .pt or .safetensors
-    --model NAME picks one of several models; --free-dims 1 leaves a length free
-    -o FOLDER/ writes a model for transformers; with --adapter, LoRA's for PEFT
+  --export RUN -o FILE      .onnx, .pt2, .torchscript, .pt, .safetensors or DIR/
+    --model NAME: one of several; --free-dims 1: any length; --adapter: for PEFT
   --get-data NAME           download a recipe's data, such as fashion-mnist
   --quick-start             fetch demo data first; without -C, train the demo
   --schema, --version       print a JSON Schema for configs, or the version

@@ -34,11 +34,11 @@ struct ExportOptions {
             .adapter = options.adapter};
   }
   /// Whether `file` is to be a folder for transformers or PEFT.
-  bool is_folder() const { return adapter || !file.has_extension(); }
+  bool is_folder() const { return !file.has_extension(); }
   /// Whether the file is to hold the model's operations, and not only its weights.
   bool is_whole_model() const {
-    return !adapter && (file.extension() == ".onnx" || file.extension() == ".pt2" ||
-                        file.extension() == ".torchscript");
+    return file.extension() == ".onnx" || file.extension() == ".pt2" ||
+           file.extension() == ".torchscript";
   }
 };
 

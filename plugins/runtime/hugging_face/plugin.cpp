@@ -22,7 +22,7 @@ Wanted files_of(HubFiles files) {
             .optional = {"config.json", "generation_config.json", "adapter_config.json"}};
   }
   return {.main = {"tokenizer.json", "tokenizer.model"},
-          .optional = {"tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"}};
+          .optional = {"tokenizer_config.json", "chat_template.jinja", "special_tokens_map.json"}};
 }
 
 std::string get_first(Snapshot& snapshot, const Names& files) {
@@ -72,7 +72,8 @@ class Hub : public host::HubPlugin {
       try {
         snapshot.get(file);
       } catch (const Unreachable& error) {
-        if (file.starts_with("config") || file.starts_with("tokenizer")) {
+        if (file == "config.json" || file == "tokenizer_config.json" ||
+            file == "chat_template.jinja") {
           listener.on_warning(fmt::format("going on without {} of {}, if it has one: {}", file,
                                           name.repository, error.what()));
         }

@@ -49,7 +49,12 @@ class Interceptor {
     } else if (Tensor result = as_product(name, arguments); result.defined()) {
       torch::jit::drop(stack, count);
       stack.emplace_back(std::move(result));
-    } else if (name == "aten::embedding" && !find(arguments[0])->has_adapter()) {
+    } else if (name == "aten::embedding") {
+      if (const FrozenWeight* table = find(arguments[0]);
+          table != nullptr && table->has_adapter()) {
+        report(*table, AdaptedPass::Use::kEmbedding);
+        arguments[0] = substitute(arguments[0]);
+      }
       op.callBoxed(stack);
       stack.back() = widened(stack.back().toTensor());
     } else {

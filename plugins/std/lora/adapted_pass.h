@@ -32,7 +32,7 @@ struct AdaptedPass {
   double scale = 1;
   double dropout = 0;
   /// If set, it hears how each adapter is applied.
-  enum class Use : std::uint8_t { kProduct, kTransposedProduct, kMerged };
+  enum class Use : std::uint8_t { kProduct, kTransposedProduct, kEmbedding, kMerged };
   std::function<void(const FrozenWeight&, Use)> on_use = {};
 
   void run(const std::function<void()>& forward) const;

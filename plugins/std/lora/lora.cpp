@@ -6,55 +6,16 @@
 
 #include "../components.h"
 #include "adapted_pass.h"
+#include "lora_options.h"
 #include "peft.h"
 
 namespace standard {
 namespace {
 
-using Patterns = std::vector<std::string>;
 using torch::nn::Module;
 
-struct LoraOptions {
-  trainer::Nested<trainer::Model> model;
-  int64_t rank = 8;
-  double alpha = 8;
-  Patterns targets;
-  double dropout = 0;
-  Patterns also_train;
-  Patterns transposed;
-  std::string frozen_dtype = "auto";
-  std::optional<std::filesystem::path> adapter;
-
-  static void describe(trainer::Args<LoraOptions>& args) {
-    using O = LoraOptions;
-    args.field("model", &O::model,
-               "The model to adapt, with a path and args. Its weights are frozen.");
-    args.field("rank", &O::rank, "The rank of each adapter.").min(1).max(65536);
-    args.field("alpha", &O::alpha, "Each adapter's result is multiplied by alpha / rank.").above(0);
-    args.field("targets", &O::targets,
-               "The layers that get an adapter, by the end of their names or by a pattern, such as "
-               "\"q_proj\" or \"layer4.*.conv?\". By default they are q_proj, v_proj and c_attn.");
-    args.field("dropout", &O::dropout,
-               "The dropout probability on the input of a linear layer's adapter.")
-        .min(0)
-        .below(1);
-    args.field(
-        "also_train", &O::also_train,
-        "Layers that are trained whole, such as a new output layer. They are named as in targets.");
-    args.field("transposed", &O::transposed,
-               "The targets whose weight is [inputs, outputs], as in an imported GPT-2. The text "
-               "plugin's models say so themselves.");
-    args.field(
-            "frozen_dtype", &O::frozen_dtype,
-            "The type in which frozen matrices are kept. With auto, a text.Pretrained model keeps "
-            "that of its file. It does not change the precision of the arithmetic.")
-        .choices({"auto", "bf16", "fp32"});
-    args.field("adapter", &O::adapter,
-               "An adapter to start from: a folder as PEFT saves it, or a hub name.")
-        .existing()
-        .or_hub_name(trainer::HubFiles::kWeights);
-  }
-};
+constexpr const char* kIsEmbedding =
+    " is an embedding, which gets no adapter; name it in args.also_train instead";
 
 bool is_named(const std::string& module, const Patterns& patterns) {
   return std::ranges::any_of(patterns, [&](const std::string& pattern) {
@@ -86,19 +47,19 @@ class Lora : public trainer::Model, public trainer::AdaptsModel {
     const Patterns targets =
         options.targets.empty() ? Patterns{"q_proj", "v_proj", "c_attn"} : options.targets;
     check_patterns(targets);
-    for (const at::Tensor& parameter : base_->parameters()) {
-      parameter.requires_grad_(false);
-    }
     for (const auto& module : base_->named_modules()) {
-      if (is_named(module.key(), options.also_train)) {
-        train_whole(module.key(), *module.value());
+      for (const at::Tensor& parameter : module.value()->parameters(/*recurse=*/false)) {
+        owners_[parameter.requires_grad_(false).unsafeGetTensorImpl()][module.key()] =
+            module.value().get();
       }
     }
+    train_whole();
     for (const auto& module : base_->named_modules()) {
       add_frozen(module.key(), *module.value(), is_named(module.key(), targets));
     }
     TORCH_CHECK(!adapters_.empty(), "args.also_train leaves no target for an adapter");
     register_base();
+    first_sample_ = sample_of_base();
     if (options.adapter) {
       load_adapter(*options.adapter);
     }
@@ -140,14 +101,19 @@ class Lora : public trainer::Model, public trainer::AdaptsModel {
   }
 
   trainer::NamedTensors write_adapter(const std::filesystem::path& folder) const override {
-    config().write(folder);
+    PeftConfig own = config();
+    if (!own.base.empty() && !std::ranges::equal(first_sample_, sample_of_base(), at::equal)) {
+      context_.warn("the adapter was trained on other weights than those of " + own.base.string() +
+                    ", as after -P, so it names no base model\nload it onto those other weights");
+      own.base.clear();
+    }
+    own.write(folder);
     if (std::ranges::any_of(named_buffers().keys(), [](const std::string& name) {
           return name.ends_with("running_mean");
         })) {
       context_.warn(
           "PEFT's adapters do not hold BatchNorm's statistics; unless trainer.train.freeze has "
-          "kept "
-          "them as they were, export the merged weights instead");
+          "kept them as they were, export the merged weights instead");
     }
     trainer::NamedTensors tensors = trained();
     for (auto& entry : tensors) {
@@ -187,12 +153,52 @@ class Lora : public trainer::Model, public trainer::AdaptsModel {
     }
   }
 
-  void train_whole(const std::string& name, const Module& module) {
-    whole_modules_.push_back(name);
-    for (const auto& parameter : module.named_parameters()) {
-      parameter.value().set_data(parameter.value().to(widest(parameter.value())));
-      whole_.emplace_back(dotted(name, parameter.key()), parameter.value().requires_grad_());
+  /// PEFT unties what it saves whole, so each layer that shares a weight must be listed.
+  void train_whole() {
+    const auto modules = base_->named_modules();
+    const auto add = [&](const std::string& name,
+                         const torch::OrderedDict<std::string, at::Tensor>& parameters) {
+      whole_modules_.push_back(name);
+      for (const auto& parameter : parameters) {
+        if (!parameter->requires_grad()) {
+          parameter->set_data(parameter->to(widest(*parameter)));
+        }
+        whole_.emplace_back(dotted(name, parameter.key()), parameter->requires_grad_());
+      }
+    };
+    for (const auto& module : modules) {
+      if (is_named(module.key(), options_.also_train)) {
+        add(module.key(), module.value()->named_parameters());
+      }
     }
+    for (const auto& module : modules) {
+      const at::Tensor weight = matrix_of(*module.value());
+      if (weight.defined() && weight.requires_grad() &&
+          std::ranges::count(whole_, dotted(module.key(), "weight"),
+                             &trainer::NamedTensors::value_type::first) == 0) {
+        add(module.key(), module.value()->named_parameters());
+      }
+    }
+    // A tied output layer of transformers is no module here.
+    if (const at::Tensor embedding = base_->parameters().front();
+        dynamic_cast<trainer::Pretrained*>(base_) != nullptr && embedding.requires_grad() &&
+        !modules.contains("lm_head")) {
+      add("lm_head", {{"weight", embedding}});
+    }
+  }
+
+  /// Enough to tell whether other weights have been loaded since.
+  std::vector<at::Tensor> sample_of_base() const {
+    constexpr int64_t kValues = 64;
+    std::vector<at::Tensor> sample;
+    for (const at::Tensor& weight : base_->parameters()) {
+      if (!weight.requires_grad()) {
+        sample.push_back(weight.flatten()
+                             .slice(0, 0, kValues)
+                             .to(at::kCPU, weight.scalar_type(), false, /*copy=*/true));
+      }
+    }
+    return sample;
   }
 
   static at::ScalarType widest(const at::Tensor& weight) {
@@ -215,15 +221,11 @@ class Lora : public trainer::Model, public trainer::AdaptsModel {
         continue;
       }
       set_type(weight);
-      const bool adapts = is_target && weight.is_same(matrix_of(module));
-      const auto known = std::ranges::find_if(
-          frozen_, [&](const FrozenWeight& frozen) { return frozen.weight.is_same(weight); });
-      if (known != frozen_.end()) {
-        TORCH_CHECK(
-            module.named_children().contains("lora_A") || (!adapts && !known->has_adapter()), name,
-            " shares its weight with ", known->module,
-            ", so an adapter could not be merged into it; leave it out of args.targets");
-      } else if (adapts) {
+      if (std::ranges::any_of(frozen_, [&](auto& known) { return known.weight.is_same(weight); }) &&
+          (!is_target || module.named_children().contains("lora_A"))) {
+        continue;
+      }
+      if (is_target && weight.is_same(matrix_of(module))) {
         frozen_.push_back(adapt(name, module, weight));
       } else if (weight.scalar_type() != widest(weight)) {
         frozen_.push_back({.module = name, .weight = weight});
@@ -233,8 +235,12 @@ class Lora : public trainer::Model, public trainer::AdaptsModel {
 
   /// As in PEFT, A starts as a linear layer does, and B at zero.
   FrozenWeight adapt(const std::string& name, Module& module, const at::Tensor& weight) {
-    TORCH_CHECK(module.as<torch::nn::Embedding>() == nullptr, name,
-                " is an embedding, which gets no adapter; name it in args.also_train instead");
+    TORCH_CHECK(module.as<torch::nn::Embedding>() == nullptr, name, kIsEmbedding);
+    for (const auto& [other_name, other] : owners_.at(weight.unsafeGetTensorImpl())) {
+      TORCH_CHECK(
+          other == &module, name, " shares its weight with ", other_name,
+          ", so an adapter could not be merged into it; name it in args.also_train instead");
+    }
     const bool is_transposed =
         weight.dim() == 2 && (dynamic_cast<trainer::HasTransposedWeight*>(&module) != nullptr ||
                               is_named(name, options_.transposed));
@@ -295,11 +301,15 @@ class Lora : public trainer::Model, public trainer::AdaptsModel {
     const trainer::NamedTensors file = context_.read_weights(folder / "adapter_model.safetensors");
     std::map<std::string, at::Tensor> left(file.begin(), file.end());
     const torch::NoGradGuard no_grad;
+    std::set<const void*> loaded;
     for (const auto& [name, tensor] : trained()) {
       const auto found = left.extract(std::string(kPeftPrefix) + name);
       TORCH_CHECK(found && found.mapped().sizes() == tensor.sizes(), folder.string(), " has no ",
                   name, " of the shape ", tensor.sizes(),
                   "; give args.targets the adapter's own targets");
+      TORCH_CHECK(loaded.insert(tensor.unsafeGetTensorImpl()).second ||
+                      tensor.equal(found.mapped().to(tensor.options())),
+                  folder.string(), " has its own ", name, ", which is tied to another weight here");
       tensor.copy_(found.mapped());
     }
     TORCH_CHECK(left.empty(), folder.string(), " also has ", left.begin()->first,
@@ -312,14 +322,19 @@ class Lora : public trainer::Model, public trainer::AdaptsModel {
     std::map<std::string, std::string> first_with;
     for (const FrozenWeight& frozen : frozen_) {
       const std::set<Use>& own = uses[frozen.module];
+      if (own.contains(Use::kEmbedding)) {
+        throw trainer::SetupError(frozen.module + kIsEmbedding);
+      }
+      if (own == std::set{Use::kTransposedProduct}) {
+        throw trainer::SetupError(c10::str(frozen.module, " has a weight of ",
+                                           frozen.is_transposed
+                                               ? "[outputs, inputs]; take it out of"
+                                               : "[inputs, outputs], as in GPT-2; name it in",
+                                           " args.transposed"));
+      }
       if (frozen.has_adapter() && own.empty()) {
         first_with.emplace("took no part in the first batch, so its adapter may never learn",
                            frozen.module);
-      } else if (own == std::set{Use::kTransposedProduct}) {
-        first_with.emplace(
-            "multiplies the other way round than args.transposed says, so PEFT could not use its "
-            "adapter",
-            frozen.module);
       } else if (own.contains(Use::kMerged) && options_.dropout > 0) {
         first_with.emplace("is no linear layer, so args.dropout does not apply to it",
                            frozen.module);
@@ -335,6 +350,9 @@ class Lora : public trainer::Model, public trainer::AdaptsModel {
   LoraOptions options_;
   trainer::Context context_;
   Model* base_;
+  /// The modules that have each parameter, by their names.
+  std::map<const void*, std::map<std::string, const Module*>> owners_;
+  std::vector<at::Tensor> first_sample_;
   std::vector<FrozenWeight> frozen_;
   trainer::NamedTensors adapters_;
   std::vector<std::string> whole_modules_;

@@ -20,7 +20,9 @@ int64_t answer_among(const Json& answer, const Texts& labels) {
   const auto found = std::ranges::find(labels, text);
   TORCH_CHECK(found != labels.end(), "its answer is ", answer.dump(), ", and must be one of ",
               c10::Join(", ", labels),
-              "; a test set may have no answers, so take the validation set");
+              answer.is_null() || text.empty() || text == "-1"
+                  ? "; a test set may have no answers, so take the validation set"
+                  : "");
   return found - labels.begin();
 }
 
@@ -149,6 +151,9 @@ Question question_of(const Json& record) {
       record.contains("choices") && (record.contains("question") || record.contains("context")),
       "it ", keys_of(record),
       R"(, which are not those of ARC, HellaSwag, WinoGrande, MMLU or BLiMP; for your own questions, write "context", "choices" and "answer")");
+  TORCH_CHECK(
+      !record.contains("context") || !record.contains("question"),
+      R"(it has both a "context" and a "question"; put all that comes before a choice into "context")");
   const Texts choices = record["choices"];
   if (record.contains("context")) {
     return with_context(record["context"], choices,

@@ -17,6 +17,17 @@ std::string after_content(const std::string& turn) {
   return turn.substr(turn.find(kContent) + kContent.size());
 }
 
+/// As Jinja reads its strings.
+std::string unescaped(const std::string& text) {
+  std::string result;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const bool is_escape = text[at] == '\\' && at + 1 < text.size();
+    at += is_escape ? 1 : 0;
+    result += is_escape && text[at] == 'n' ? '\n' : text[at];
+  }
+  return result;
+}
+
 }  // namespace
 
 void ChatTemplate::describe(trainer::Args<ChatTemplate>& args) {
@@ -49,14 +60,15 @@ ChatTemplate ChatTemplate::chat_ml(const std::string& own_template) {
                       .user = turn("user"),
                       .assistant = turn("assistant"),
                       .default_system = ""};
-  const std::string text = is_chat_ml(own_template) ? replace_all(own_template, "\\n", "\n") : "";
+  const std::string text = is_chat_ml(own_template) ? unescaped(own_template) : "";
   const std::string opening = before_content(result.system);
   // A default is a whole turn within one of the template's strings.
   for (std::size_t at = 0; (at = text.find(opening, at)) != std::string::npos;) {
     at += opening.size();
     const std::string content = text.substr(at, text.find("<|im_end|>", at) - at);
-    if (content.find_first_of("{}+") == std::string::npos) {
-      result.default_system = replace_all(content, "\\'", "'");
+    if (!content.starts_with('\'') && !content.starts_with('"') &&
+        content.find("{{") == std::string::npos && content.find("{%") == std::string::npos) {
+      result.default_system = content;
       break;
     }
   }

@@ -108,8 +108,7 @@ int64_t Tokenizer::dropped() const { return json_ ? json_->model().dropped() : 0
 std::string Tokenizer::doubt_about_chat() const {
   if (pieces_) {
     return "SentencePiece spells markers such as </s> in a chat template letter by letter; take "
-           "the "
-           "model's tokenizer.json if it has one";
+           "the model's tokenizer.json if it has one";
   }
   if (has_given_template_ || !json_) {
     return "";

@@ -19,6 +19,13 @@ class TRAINER_API Pretrained {
   virtual void write_config(const std::filesystem::path& folder) const = 0;
 };
 
+/// Opt-in for a model whose first weights may be trained ones, as in a file that holds the model.
+/// Freezing them then gives no warning that they are untrained.
+class TRAINER_API MayBeTrained {
+ public:
+  virtual ~MayBeTrained();
+};
+
 /// Opt-in for a model that trains a few added parameters in place of another model's. It registers
 /// the other model's tensors under their own names. Its frozen parameters are saved once for a run,
 /// and not with each checkpoint.

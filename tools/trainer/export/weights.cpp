@@ -76,6 +76,10 @@ TensorMap weights_of_model(const TensorMap& all, const std::string& model, const
 }  // namespace
 
 void check_export(const ExportOptions& target) {
+  if (target.adapter && !target.is_folder()) {
+    fail("--adapter writes a folder, so -o {} must have no extension, or end with a /",
+         target.file.string());
+  }
   if (!target.is_whole_model()) {
     if (!target.is_folder()) {
       format_for(target.file);
