@@ -182,6 +182,9 @@ TEST_F(Records, BenchmarksGoBesideTheHeldOutLossAndAreCheckedFirst) {
   EXPECT_EQ(summary("both")["scores"]["own/acc"], 0);
   write("own.jsonl", R"({"ctx": "a", "endings": ["b", "c"], "label": ""})");
   EXPECT_THAT(failure(2, "run", both), has("own.jsonl:1", "a test set may have no answers"));
+  write("own.csv", "Which?, a, b, c, d, B\n");
+  EXPECT_THAT(failure(2, "run", both + set({"validation_dataset.args.benchmarks.own=own.csv"})),
+              has("spaces after its commas"));
 }
 
 TEST_F(Records, ALargeVocabularyHasThePlainLossInChunks) {

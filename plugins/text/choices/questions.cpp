@@ -206,6 +206,8 @@ std::vector<Question> read_mmlu(const std::filesystem::path& file) {
         TORCH_CHECK(row.size() == 6, "it has ", row.size(),
                     " fields; MMLU's files have a question, four choices and a letter, with commas "
                     "between them");
+        TORCH_CHECK(!row.back().starts_with(' '),
+                    "it has spaces after its commas, which would count as part of each choice");
         questions.push_back(
             mmlu(subject, row.front(), {row.begin() + 1, row.end() - 1}, row.back()));
       }

@@ -44,7 +44,7 @@ Value saved_config(const RunFolder& run) {
 std::string download_bar(const std::string& file, std::int64_t bytes, std::int64_t total) {
   constexpr std::int64_t kWidth = 10;
   const auto filled = static_cast<std::size_t>(kWidth * bytes / std::max({total, bytes, kWidth}));
-  return fmt::format("{} [{:<{}}] {:.1f}/{:.1f} MB", file, std::string(filled, '='), kWidth,
+  return fmt::format("{} [{:<{}}] {:.0f}/{:.0f} MB", file, std::string(filled, '='), kWidth,
                      static_cast<double>(bytes) / 1e6, static_cast<double>(total) / 1e6);
 }
 
