@@ -17,5 +17,5 @@ trainer_add_plugin(text
   model/block.cpp model/decoder.cpp model/gpt.cpp model/model_config.cpp model/pretrained.cpp
   tokenizer/bpe.cpp tokenizer/chat_template.cpp tokenizer/json_tokenizer.cpp tokenizer/regex.cpp
   tokenizer/stages.cpp tokenizer/tokenizer.cpp)
-target_link_libraries(text_plugin PRIVATE Crc32c::crc32c nlohmann_json::nlohmann_json text_libraries)
+target_link_libraries(text_plugin PRIVATE Crc32c::crc32c nlohmann_json::nlohmann_json text_libraries Threads::Threads)
 compile_in_batches(text_plugin 20)

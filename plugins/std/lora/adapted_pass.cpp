@@ -5,6 +5,8 @@
 #include <torch/library.h>
 #include <torch/torch.h>
 
+#include <span>
+
 namespace standard {
 namespace {
 

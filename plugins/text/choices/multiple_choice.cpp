@@ -50,7 +50,7 @@ EncodedChoice encode_choice(const Question::Choice& choice, const Tokenizer& tok
   if (choice.context.empty()) {
     const auto token = tokenizer.empty_context();
     TORCH_CHECK(token, "a question without a context needs a tokenizer with a start or end token");
-    encoded.tokens = {*token};
+    encoded.tokens.assign(1, *token);
   }
   const std::vector<int> context = tokenizer.encode(without_trailing_space(choice.context));
   const std::vector<int> whole = tokenizer.encode(choice.context + " " + choice.continuation);

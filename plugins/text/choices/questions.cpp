@@ -196,7 +196,9 @@ std::vector<Question> read_mmlu(const std::filesystem::path& file) {
   text = replace_all(replace_all(text, "\r\n", "\n"), "\r", "\n");
   std::string subject = file.stem();
   for (const std::string_view split : {"_test", "_val", "_dev"}) {
-    subject.resize(subject.size() - (subject.ends_with(split) ? split.size() : 0));
+    if (subject.ends_with(split)) {
+      subject.erase(subject.size() - split.size());
+    }
   }
   std::vector<Question> questions;
   for (std::string_view rest = text; !rest.empty();) {

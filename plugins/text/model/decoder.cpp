@@ -146,7 +146,8 @@ trainer::Batch Decoder::forward(const trainer::Batch& batch) {
           ? batch["positions"]
           : torch::arange(start, start + input.size(1), input.options().dtype(torch::kLong))
                 .unsqueeze(0);
-  BlockPass pass{.rotation = {}, .dropout = dropout()};
+  BlockPass pass;
+  pass.dropout = dropout();
   Tensor stream = tokens_(input);
   if (positions_) {
     stream = stream + positions_(positions);

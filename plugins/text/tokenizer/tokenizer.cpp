@@ -59,7 +59,7 @@ void Tokenizer::take_settings(const Json& settings) {
     }
   }
   if (pieces_ && begin_ && member_or(settings, "add_bos_token", false)) {
-    start_ = {*begin_};
+    start_.assign(1, *begin_);
   }
   if (const Json& jinja = member(settings, "chat_template"); !jinja.is_null()) {
     own_template_ = jinja.is_array() ? jinja.at(0).at("template") : jinja;

@@ -2,6 +2,7 @@
 
 #include <utf8proc.h>
 
+#include <array>
 #include <string>
 #include <string_view>
 
@@ -27,10 +28,8 @@ inline bool is_utf8(std::string_view text) {
 }
 
 inline std::string to_utf8(int32_t character) {
-  std::string bytes(4, '\0');
-  bytes.resize(static_cast<std::size_t>(
-      utf8proc_encode_char(character, reinterpret_cast<uint8_t*>(bytes.data()))));
-  return bytes;
+  std::array<uint8_t, 4> bytes{};
+  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(character, bytes.data())};
 }
 
 inline bool continues_character(char byte) { return (static_cast<uint8_t>(byte) & 0xC0U) == 0x80U; }
