@@ -406,8 +406,10 @@ def choices(name):
             "cache_dir": str(Path("datasets").resolve()),
         }
         Path(f"tasks/{task}.yaml").write_text(json.dumps(config))
+    # AutoTokenizer would rebuild SmolLM2's as GPT-2's, without the Digits step of tokenizer.json.
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(name)
     theirs = lm_eval.simple_evaluate(
-        HFLM(load(name), tokenizer=AutoTokenizer.from_pretrained(name), batch_size=8),
+        HFLM(load(name), tokenizer=tokenizer, batch_size=8),
         tasks=tasks,
         task_manager=lm_eval.tasks.TaskManager(include_path="tasks", include_defaults=False),
         bootstrap_iters=0,
