@@ -141,11 +141,11 @@ std::string to_text(const Manifest& manifest) {
                     {"step", manifest.best->step},
                     {"skipped", manifest.best->skipped}};
   }
-  for (const auto& [name, checksum] : manifest.files) {
-    json["files"][name] = {{"bytes", checksum.bytes}, {"crc32c", checksum.crc}};
-  }
-  for (const auto& [name, checksum] : manifest.frozen_files) {
-    json["frozen_files"][name] = {{"bytes", checksum.bytes}, {"crc32c", checksum.crc}};
+  for (const auto& [key, files] :
+       {std::pair{"files", &manifest.files}, {"frozen_files", &manifest.frozen_files}}) {
+    for (const auto& [name, checksum] : *files) {
+      json[key][name] = {{"bytes", checksum.bytes}, {"crc32c", checksum.crc}};
+    }
   }
   std::string body = dump(json, 2);
   body.replace(body.rfind('\n'), std::string::npos, ",\n  ");

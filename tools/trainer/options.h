@@ -29,8 +29,8 @@ struct Options {
   bool list_plugins = false;
   std::string describe;
   /// What is exported is in `preloaded`.
-  bool adapter = false;
   bool exports = false;
+  bool adapter = false;
   std::string model;
   std::vector<std::int64_t> free_dims;
   bool schema = false;

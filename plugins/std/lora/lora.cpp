@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "../../common/files.h"
 #include "../components.h"
 #include "adapted_pass.h"
 #include "lora_options.h"
@@ -341,9 +342,7 @@ class Lora : public trainer::Model, public trainer::AdaptsModel {
       }
     }
     for (const auto& [problem, module] : first_with) {
-      if (context_.rank() == 0) {
-        context_.warn(c10::str(module, " ", problem));
-      }
+      common::warn_once(context_, c10::str(module, " ", problem));
     }
   }
 

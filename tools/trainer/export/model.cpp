@@ -162,8 +162,7 @@ void convert(const fs::path& script, const fs::path& file, const std::vector<Che
     fail(
         "{} takes PyTorch's own exporter, and {} cannot be run: {}\ninstall Python with: pip "
         "install torch{}\nthen put it on PATH, or name it in TRAINER_PYTHON; or export to "
-        ".torchscript, "
-        "which needs no Python",
+        ".torchscript, which needs no Python",
         file.extension().string(), python, last_system_error(),
         file.extension() == ".onnx" ? " onnx onnxscript onnxruntime" : "");
   }
