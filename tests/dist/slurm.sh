@@ -121,7 +121,8 @@ eventually test -s requeued/metrics.jsonl
 scancel --signal=TERM "$job.0"
 eventually is_queued
 has requeued status '"interrupted"' || die "the job was requeued without a saved run"
-scontrol update JobId="$job" StartTime=now
+# This cuts Slurm's wait of two minutes. A job that starts in the second of its requeue is refused.
+scontrol update JobId="$job" StartTime=now+2
 eventually has requeued status '"completed"'
 grep -q 'resuming from' "slurm-$job.out" || die "the requeued job started over"
 expect requeued 2
