@@ -84,7 +84,7 @@ void Generator::predict(trainer::Prediction& prediction) {
 
 /// A conversation's last answer is left out, so that a validation file can be compared with.
 std::string Generator::answer(const Json& record) {
-  const Json& given = member(record, record.contains("messages") ? "messages" : "prompt");
+  const Json& given = member(record, member(record, "messages").is_null() ? "prompt" : "messages");
   TORCH_CHECK(given.is_string() || given.is_array(), "it ", keys_of(record),
               R"(, and needs "prompt" or "messages")");
   if (given.is_string()) {

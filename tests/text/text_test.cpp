@@ -210,6 +210,12 @@ TEST_F(Text, PredictContinuesAPromptPastItsContext) {
                           set({"trainer.args={ new_tokens = 50, temperature = 0.1 }"})),
               has("empty.txt", "the prompt is empty"));
   EXPECT_EQ(read("out/good.txt"), text.substr(0, 59));
+
+  // A table's export has null for the columns that a record does not use.
+  write("ask.jsonl", R"({"prompt": "the quick", "messages": null})");
+  train("answers", Words{"-P", "run", "--predict", "ask.jsonl"} +
+                       set({"trainer.args={ new_tokens = 10, temperature = 0.1 }"}));
+  EXPECT_EQ(read_lines("answers/ask.jsonl").at(0)["generated"], " brown fox");
 }
 
 class TextWithPython : public Text {
