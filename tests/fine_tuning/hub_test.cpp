@@ -158,6 +158,18 @@ TEST_F(Hub, SaysWhatIsWrongAndLeavesNoHalfFile) {
   EXPECT_THAT(refusal("acme/net"), has("cannot be reached", "HF_ENDPOINT"));
 }
 
+TEST_F(Hub, AServerThatLacksACommitDoesNotHideItFromLaterRuns) {
+  start("first", {"-P", "acme/net"});
+  const std::string name = "acme/net@" + read("home/hub/models--acme--net/refs/main");
+  fs::remove_all("home");
+  write("faults", "lost");
+  EXPECT_THAT(refusal(name), has("no such model"));
+  fs::remove("faults");
+  const Outcome outcome = start("later", {"-P", name});
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(largest_difference(weights("later"), weights("source")), 0);
+}
+
 TEST_F(Hub, ResumesABrokenDownload) {
   for (const char* later : {"flaky", "whole"}) {
     fs::remove_all("home");

@@ -18,6 +18,10 @@ def commit_of(branch):
     ).hexdigest()
 
 
+def faults():
+    return Path("faults").read_text().split() if Path("faults").exists() else []
+
+
 class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
@@ -36,6 +40,8 @@ class Handler(BaseHTTPRequestHandler):
         request = {"method": self.command, "path": self.path, "cdn": is_cdn, "token": token}
         with Path("requests.jsonl").open("a") as log:
             print(json.dumps(request | {"range": self.headers["Range"]}), file=log)
+        if "lost" in faults():
+            return self.answer(404, {})
         owner, name, _, revision, file = map(urllib.parse.unquote, self.path.split("/")[1:])
         model = Path("hub", owner, name)
         if name == "renamed":
@@ -61,14 +67,13 @@ class Handler(BaseHTTPRequestHandler):
         return self.send(content, facts)
 
     def send(self, content, facts):
-        faults = Path("faults").read_text().split() if Path("faults").exists() else []
-        first = 0 if "whole" in faults else int((self.headers["Range"] or "bytes=0-")[6:-1])
+        first = 0 if "whole" in faults() else int((self.headers["Range"] or "bytes=0-")[6:-1])
         if first > 0:
             facts["Content-Range"] = f"bytes {first}-{len(content) - 1}/{len(content)}"
         self.answer(206 if first > 0 else 200, facts | {"Content-Length": len(content) - first})
-        if "corrupt" in faults:
+        if "corrupt" in faults():
             content = content[:-1] + b"?"
-        end = 100 if "dead" in faults else first + 100 if "flaky" in faults else None
+        end = 100 if "dead" in faults() else first + 100 if "flaky" in faults() else None
         if self.command == "GET":
             self.wfile.write(content[first:end])
 

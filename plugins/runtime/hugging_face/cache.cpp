@@ -107,8 +107,9 @@ bool Snapshot::get(const std::string& file) {
   const RemoteFile remote = client_.look_up(commit_.empty() ? revision_ : commit_, file);
   set_commit(remote.commit);
   if (!remote.exists) {
+    // The marker is believed for ever, by Python too, so it needs a server that knows the commit.
     // It only spares the next run a request, so a cache that cannot be written will do.
-    if (std::error_code ignored; !commit_.empty()) {
+    if (std::error_code ignored; !remote.commit.empty()) {
       fs::create_directories(marker().parent_path(), ignored);
       const std::ofstream empty(marker());
     }
