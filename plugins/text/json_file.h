@@ -46,11 +46,6 @@ inline const Json& member(const Json& object, std::string_view name) {
   return found == object.end() ? none : *found;
 }
 
-template <class T>
-T member_or(const Json& object, std::string_view name, T fallback) {
-  return member(object, name).is_null() ? std::move(fallback) : member(object, name).get<T>();
-}
-
 /// Calls `use`, and puts `place` before its errors.
 template <class Use>
 auto reading(const std::string& place, const Use& use) {
@@ -63,6 +58,12 @@ auto reading(const std::string& place, const Use& use) {
   } catch (const c10::Error& error) {
     TORCH_CHECK(false, place, ": ", error.what_without_backtrace());
   }
+}
+
+template <class T>
+T member_or(const Json& object, const std::string& name, T fallback) {
+  const Json& value = member(object, name);
+  return value.is_null() ? std::move(fallback) : reading(name, [&] { return value.get<T>(); });
 }
 
 inline std::string read_whole(const std::filesystem::path& file) {

@@ -152,6 +152,7 @@ TEST_F(Records, APretrainedModelIsRefusedByWhatItNeeds) {
       {R"({"quantization_config": {"bits": 4}})", "quantized"},
       {R"({"hidden_act": "mish"})", "\"mish\""},
       {R"({"hidden_size": null})", "hidden_size must be"},
+      {R"({"rms_norm_eps": "1e-5"})", "config.json: rms_norm_eps: "},
       {"{}", "they lack model.embed_tokens.weight"}};
   for (const auto& [patch, cause] : cases) {
     Json json = {
