@@ -17,17 +17,20 @@ function(add_runtime_plugin name folder)
   install(TARGETS ${target} DESTINATION lib/trainer/${folder})
 endfunction()
 
+# oneDNN is not linked but loaded by name, so CMake has to be told of its folders.
+function(load_onednn target)
+  target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
+  target_include_directories(${target} SYSTEM PRIVATE $<TARGET_PROPERTY:DNNL::dnnl,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_compile_definitions(${target} PRIVATE TRAINER_ONEDNN_SONAME="$<TARGET_SONAME_FILE_NAME:DNNL::dnnl>")
+  foreach(property BUILD_RPATH INSTALL_RPATH)
+    set_property(TARGET ${target} APPEND PROPERTY ${property} "$<TARGET_FILE_DIR:DNNL::dnnl>")
+  endforeach()
+endfunction()
+
 add_runtime_plugin(cpu_kernels kernels allocator.cpp attention.cpp batch_norm.cpp gelu.cpp gemm.cpp
   lstm.cpp matrix.cpp max_pool.cpp norm.cpp onednn.cpp plugin.cpp)
-target_link_libraries(cpu_kernels_runtime PRIVATE mimalloc ${CMAKE_DL_LIBS})
-# oneDNN is not linked but loaded by name, so CMake has to be told of its folders.
-target_include_directories(cpu_kernels_runtime SYSTEM PRIVATE
-  $<TARGET_PROPERTY:DNNL::dnnl,INTERFACE_INCLUDE_DIRECTORIES>)
-target_compile_definitions(cpu_kernels_runtime PRIVATE
-  TRAINER_ONEDNN_SONAME="$<TARGET_SONAME_FILE_NAME:DNNL::dnnl>")
-foreach(property BUILD_RPATH INSTALL_RPATH)
-  set_property(TARGET cpu_kernels_runtime APPEND PROPERTY ${property} "$<TARGET_FILE_DIR:DNNL::dnnl>")
-endforeach()
+target_link_libraries(cpu_kernels_runtime PRIVATE mimalloc)
+load_onednn(cpu_kernels_runtime)
 if(NOT LibTorch_OPENMP)
   message(WARNING "This compiler cannot use LibTorch's threads, so the fast CPU kernels are off; build with GCC")
 endif()

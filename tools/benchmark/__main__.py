@@ -1,15 +1,17 @@
-"""Runs each workload as trainer and as its PyTorch baselines, in turn, and compares them."""
+"""Runs each workload as trainer and as its PyTorch baselines, side by side, and compares them."""
 
 import argparse
 import json
+import signal
 import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 from benchmark import feeds, report
-from benchmark.contenders import CONTENDERS, Bench, Run
+from benchmark.contenders import CONTENDERS, HEATS, Bench, Run
 from benchmark.fine_tuning import FineTuning
+from benchmark.race import race, seconds_to_first_reading
 from benchmark.results import Result
 from benchmark.workloads import ROUGH_TOLERANCE, WORKLOADS, Workload
 
@@ -25,6 +27,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("binary", type=Path, help=argparse.SUPPRESS)
     add("fashion_mnist", type=Path, help=argparse.SUPPRESS)
+    add("--preload", default="", help=argparse.SUPPRESS)
     add("--quick", action="store_true", help="one short round, without Lightning or start times")
     add("--json", action="store_true", help="print only the median samples a second, as JSON")
     add("--data", action="store_true", help="time tables, arrays and shards instead; writes 5 GB")
@@ -33,13 +36,18 @@ def parse_options() -> argparse.Namespace:
     add("--contenders", nargs="+", choices=CONTENDERS, help="graphs is trainer with CUDA graphs")
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--precision", choices=["fp32", "bf16"], default="fp32")
-    add("--rounds", type=positive, help="runs of each contender (default: 2)")
+    add("--rounds", type=positive, help="races against tuned PyTorch (default: 3)")
     add("--window", type=positive, help="steps between two readings (default: by workload)")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="for trainer's config")
     add("--chart", type=Path, metavar="FILE.svg", help="also draw the rates")
     options = parser.parse_args()
-    options.rounds = options.rounds or (1 if options.quick else 2)
+    options.rounds = options.rounds or (1 if options.quick else 3)
     left_out = ["lightning"] * options.quick + ["graphs"] * (options.device == "cpu")
+    if not options.preload or options.device == "cuda":
+        unavailable = ["preloaded-eager", "preloaded-compiled"]
+        if set(unavailable) & set(options.contenders or []):
+            parser.error("the preloaded contenders need tools/bench, the CPU and the pinned LibTorch")
+        left_out += unavailable
     options.contenders = options.contenders or [name for name in CONTENDERS if name not in left_out]
     if options.chart and not options.chart.parent.is_dir():
         parser.error(f"--chart: there is no folder {options.chart.parent}")
@@ -49,36 +57,42 @@ def parse_options() -> argparse.Namespace:
 def compare(bench: Bench, workload: Workload, options: argparse.Namespace) -> Result:
     # A GPU takes a step in milliseconds, and waits for the host at each reading.
     window = options.window or max(workload.window, 50 if options.device == "cuda" else 1)
-    # A window of one step takes seconds, and varies the least.
-    windows = 1 + (1 if window == 1 else 3) * (1 if options.quick else 2)
+    windows = 1 if options.quick and window == 1 else 3
     result = Result(workload, window)
-    for number in range(options.rounds):
-        # Each round is in the other order, so a machine that drifts favours nobody.
-        for contender in options.contenders[:: -1 if number % 2 else 1]:
-            run = Run(workload.name, contender, window, windows, options.device, options.precision)
-            measurement = bench.measure(run)
-            result.runs.setdefault(contender, []).append(measurement)
-            rates = " ".join(map(report.rounded, measurement.rates))
-            print(f"{workload.name}, {contender}: {rates} samples/s", file=sys.stderr)
-            if not options.quick and contender in ("trainer", "stock"):
-                first = (
-                    measurement if window == 1 else bench.measure(replace(run, window=1, windows=1))
-                )
-                result.starts.setdefault(contender, []).append(first.seconds_to_first_reading)
+    ours = Run(workload.name, "trainer", window, options.device, options.precision)
+    heats = [[name for name in heat if name in options.contenders] for heat in HEATS]
+    # Only the first heat is repeated, since the others merely give context.
+    first, *others = list(filter(None, heats)) or [[]]
+    for rivals in [first] * options.rounds + others:
+        runs = [ours, *(replace(ours, contender=name) for name in rivals)]
+        result.races.append(race(bench, runs, windows, seconds=1 if options.quick else 4))
+        rates = (f"{name} {report.rounded(run.rate)}" for name, run in result.races[-1].items())
+        print(f"{workload.name}: {', '.join(rates)} samples/s", file=sys.stderr)
+    for name in filter(result.runs, [] if options.quick else ["trainer", "stock"]):
+        result.starts[name] = (
+            result.runs(name)[-1].seconds_to_first_reading
+            if window == 1
+            else seconds_to_first_reading(bench, replace(ours, contender=name, window=1))
+        )
     # On a GPU, products are in TF32, and a window has many more steps.
     is_rough = options.precision == "bf16" or options.device == "cuda"
     tolerance = ROUGH_TOLERANCE if is_rough else workload.loss_tolerance
     if not result.loss_difference() <= tolerance:
-        losses = "".join(f"\n  {name}: {runs[0].losses}" for name, runs in result.runs.items())
+        losses = "".join(
+            f"\n  {name}: {run.losses[:2]}" for runs in result.races for name, run in runs.items()
+        )
         sys.exit(f"error: the contenders of {workload.name} compute different losses{losses}")
     return result
 
 
 def main() -> None:
     options = parse_options()
+    # The contenders never end by themselves, so an exit has to unwind the stack.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
     workloads = [WORKLOADS[name] for name in dict.fromkeys(options.workloads)]
     with tempfile.TemporaryDirectory(prefix="trainer-bench-") as folder:
-        bench = Bench(options.binary.resolve(), Path(folder), options.set)
+        bench = Bench(options.binary.resolve(), Path(folder), options.set, options.preload)
         if options.data or options.fine_tune:
             figures = (
                 feeds.Feeds(bench, options.rounds, 0.1 if options.quick else 1).measure()

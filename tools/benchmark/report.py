@@ -1,13 +1,12 @@
 """The table, and the chart."""
 
-import statistics
-
 from benchmark.results import Result
 
 COLOURS = {
     "stock": "#a9b1ba",
     "lightning": "#7d8791",
     "tuned": "#4a545e",
+    "preloaded": "#24303c",
     "trainer": "#d9480f",
     "graphs": "#f08c00",
 }
@@ -18,16 +17,20 @@ def rounded(rate: float) -> str:
 
 
 def rate_cell(result: Result, column: str) -> str:
-    cell = f"{rounded(result.rate(column))} ±{result.spread(column):.0%}"
-    return f"{cell}, {result.behind(column)}" if column == "tuned" else cell
+    mode = result.behind(column).removeprefix("preloaded-")
+    return rounded(result.rate(column)) + f", {mode}" * (mode != column)
+
+
+def ratio_cell(result: Result, column: str) -> str:
+    ratios = result.ratios(result.behind(column))
+    spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" * (len(ratios) > 1)
+    return f"**{result.ratio(column):.2f}**{spread}"
 
 
 def cells(result: Result, peak_flops: float) -> dict[str, str]:
     columns = result.columns()
     row = {f"{column}, samples/s": rate_cell(result, column) for column in columns}
-    if "trainer" in columns:
-        for column in columns[1:]:
-            row[f"**x {column}**"] = f"**{result.rate('trainer') / result.rate(column):.2f}**"
+    row |= {f"**x {column}**": ratio_cell(result, column) for column in columns[1:]}
     row[f"share of peak: {', '.join(columns)}"] = ", ".join(
         f"{result.rate(column) * result.workload.flops / peak_flops:.0%}" for column in columns
     )
@@ -36,7 +39,7 @@ def cells(result: Result, peak_flops: float) -> dict[str, str]:
     )
     if result.starts:
         row[f"first step, s: {', '.join(result.starts)}"] = ", ".join(
-            f"{statistics.median(seconds):.2f}" for seconds in result.starts.values()
+            f"{seconds:.2f}" for seconds in result.starts.values()
         )
     row["largest difference in loss"] = f"{result.loss_difference():.0e}"
     return row

@@ -1,16 +1,17 @@
 """Each workload's data: sample by sample for a DataLoader, or whole in memory.
 
-Only Images needs more than torch, so the tuned baseline also runs in the GPU kit.
+Only Images and Photos need more than torch, which may be all that a GPU machine has.
 """
 
 import wave
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from benchmark.workloads import CONTEXT
+from benchmark.workloads import TOKEN_TASKS
 
 IDX_FILES = ("train-images-idx3-ubyte", "train-labels-idx1-ubyte")
 MEAN, DEVIATION = 0.2860, 0.3530
@@ -51,14 +52,15 @@ class Images(Dataset[tuple[Tensor, int]]):
 
 
 class Tokens(Dataset[Pair]):
-    def __init__(self) -> None:
-        self.tokens = as_tensor(Path("tokens.bin").read_bytes(), torch.int16)
+    def __init__(self, task: str) -> None:
+        self.tokens = as_tensor(Path(f"{task}.bin").read_bytes(), torch.int16)
+        _, self.context = TOKEN_TASKS[task]
 
     def __len__(self) -> int:
-        return (len(self.tokens) - 1) // CONTEXT
+        return (len(self.tokens) - 1) // self.context
 
     def __getitem__(self, index: int) -> Pair:
-        tokens = self.tokens[index * CONTEXT : (index + 1) * CONTEXT + 1].long()
+        tokens = self.tokens[index * self.context : (index + 1) * self.context + 1].long()
         return tokens[:-1], tokens[1:]
 
 
@@ -76,8 +78,12 @@ class Clips(Dataset[Pair]):
         return noisy, clean
 
 
-def samples(task: str) -> Images | Tokens | Clips:
-    return Tokens() if task == "gpt" else Clips() if task == "fullsubnet" else Images()
+def samples(task: str, *, by_pillow: bool = True) -> Any:
+    if task == "resnet":
+        from benchmark.baselines.photos import Photos
+
+        return Photos(by_pillow=by_pillow)
+    return Tokens(task) if task in TOKEN_TASKS else Clips() if task == "fullsubnet" else Images()
 
 
 def in_memory(task: str) -> Pair:

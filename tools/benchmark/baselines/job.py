@@ -9,19 +9,19 @@ from pathlib import Path
 import torch
 from torch import Tensor, distributed, nn
 
-from benchmark.baselines.models import TASKS
-from benchmark.workloads import WORKLOADS
+from benchmark.baselines.tasks import TASKS
+from benchmark.workloads import WORKLOADS, loader_workers
 
 
 class Job:
-    """One rank's part of a run. Its only argument is the JSON of a contenders.Run."""
+    """One rank's part of a run that never ends. Its first argument is a Run, as JSON."""
 
     def __init__(self) -> None:
         orders = json.loads(sys.argv[1])
         self.workload = WORKLOADS[orders["workload"]]
         self.contender: str = orders["contender"]
         self.window: int = orders["window"]
-        self.steps: int = orders["windows"] * self.window
+        self.workers = loader_workers(orders["device"]) if self.workload.decodes else 0
         self.bf16: bool = orders["precision"] == "bf16"
         self.rank = int(os.environ.get("RANK", "0"))
         self.device = torch.device("cpu")
@@ -42,6 +42,10 @@ class Job:
         return nn.parallel.DistributedDataParallel(
             self.task, gradient_as_bucket_view=self.contender != "stock"
         )
+
+    def adam(self, *, fused: bool | None = None) -> torch.optim.Adam:
+        trained = [parameter for parameter in self.task.parameters() if parameter.requires_grad]
+        return torch.optim.Adam(trained, self.task.learning_rate, fused=fused)
 
     def step(self, model: nn.Module, optimizer: torch.optim.Optimizer, *batch: Tensor) -> None:
         optimizer.zero_grad()
@@ -66,9 +70,5 @@ class Job:
         if self.workload.ranks > 1:
             distributed.all_reduce(mean)
         if self.rank == 0:
-            with Path("run/readings.jsonl").open("a") as readings:
+            with Path("runs", self.contender, "readings.jsonl").open("a") as readings:
                 print(json.dumps({"loss": mean.item(), "time": time.time()}), file=readings)
-
-    def finish(self) -> None:
-        if distributed.is_initialized():
-            distributed.destroy_process_group()

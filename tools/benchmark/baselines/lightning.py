@@ -5,6 +5,7 @@ import torch
 from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
 
+from benchmark.baselines.data import samples
 from benchmark.baselines.job import Job
 from benchmark.baselines.stock import make_loader
 
@@ -24,7 +25,7 @@ class Module(lightning.LightningModule):
         self.job.record(self.loss)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.parameters())
+        return self.job.adam()
 
 
 def main() -> None:
@@ -35,13 +36,13 @@ def main() -> None:
         devices=ranks,
         strategy=DDPStrategy(process_group_backend=job.backend) if ranks > 1 else "auto",
         precision="bf16-mixed" if job.bf16 else "32-true",
-        max_steps=job.steps,
+        max_epochs=-1,
         gradient_clip_val=job.task.largest_gradient_norm,
         logger=False,
         enable_checkpointing=False,
         enable_progress_bar=False,
         enable_model_summary=False,
-    ).fit(Module(job), make_loader(job))
+    ).fit(Module(job), make_loader(job, samples(job.workload.task)))
 
 
 if __name__ == "__main__":

@@ -9,9 +9,13 @@ from benchmark import workloads as sizes
 
 class Task(nn.Module):
     largest_gradient_norm: float | None = None
+    learning_rate = 1e-3
 
     def weights_for_trainer(self) -> dict[str, Tensor]:
         return self.state_dict()
+
+    def write_files(self) -> None:
+        """Writes whatever trainer builds this model from."""
 
 
 class Mlp(Task):
@@ -139,6 +143,3 @@ class FullSubNet(Task):
         bands = drop_bands(over_mean(torch.cat([neighbors, overview.unsqueeze(2)], 2)))
         mask: Tensor = self.sb_model(bands.flatten(0, 1)).unflatten(0, bands.shape[:2])
         return mask[..., sizes.LOOK_AHEAD :]
-
-
-TASKS: dict[str, type[Task]] = {"mlp": Mlp, "cnn": Cnn, "gpt": Gpt, "fullsubnet": FullSubNet}
