@@ -26,7 +26,7 @@ compile_in_batches(test_support 8)
 add_executable(unit_tests
   checkpoint/formats_test.cpp checkpoint/published_test.cpp
   config/load_test.cpp config/merge_property_test.cpp
-  cpu/allocator_test.cpp cpu/kernels_test.cpp
+  cpu/allocator_test.cpp cpu/convolution_test.cpp cpu/fused_test.cpp cpu/kernels_test.cpp ../plugins/std/output_layer_entropy.cpp
   data/batch_stream_test.cpp data/loader_test.cpp data/batch_sampler_test.cpp
   dist/cpu_quota_test.cpp dist/placement_test.cpp dist/shared_region_test.cpp plugins/version_test.cpp
   fine_tuning/runtime_test.cpp
@@ -59,7 +59,7 @@ add_executable(end_to_end_tests
   speech/parity_test.cpp speech/training_test.cpp text/records_test.cpp text/text_test.cpp
   vision/classes_test.cpp vision/idx_test.cpp vision/images_test.cpp vision/pose_test.cpp)
 target_link_libraries(end_to_end_tests PRIVATE test_support trainer_session ZLIB::ZLIB "${SNDFILE_LIBRARY}")
-add_dependencies(end_to_end_tests product probe_plugin simulated_device)
+add_dependencies(end_to_end_tests product benchmark_preload probe_plugin simulated_device)
 
 foreach(tests unit_tests end_to_end_tests)
   target_precompile_headers(${tests} REUSE_FROM test_support)
@@ -75,9 +75,16 @@ endfunction()
 
 # Some tests start more threads than there are free cores, and spinning would hold up the others.
 discover(unit_tests "*" unit ENVIRONMENT_MODIFICATION OMP_WAIT_POLICY=set:passive)
-# Only `tools/test --all` runs these. They need GCC or gdb, download a model's public weights, or run the
-# benchmark's full-size models. Every/ goes through all imported architectures, and all recipes' exports.
-set(slow_tests "Install.CanBeMoved*:*WithPython.Public*:Bench.Every*:*WorksAsWritten/debugging:Every/*")
+# The kernels are also compiled for narrower vectors than this processor may have.
+foreach(capability default avx2)
+  add_test(NAME Kernels.WithVectorsOf/${capability} COMMAND unit_tests --gtest_brief=1 --gtest_filter=Threads/Kernels.*/3)
+  set_tests_properties(Kernels.WithVectorsOf/${capability} PROPERTIES LABELS slow TIMEOUT 600
+    ENVIRONMENT "ATEN_CPU_CAPABILITY=${capability};OMP_WAIT_POLICY=passive")
+endforeach()
+# Only `tools/test --all` runs these. They need GCC or gdb, download a model's public weights, or take about a
+# minute each. Every/ goes through all imported architectures, and all recipes' exports.
+string(JOIN ":" slow_tests Install.CanBeMoved* *WithPython.Public* Bench.Every* *WorksAsWritten/debugging Every/*
+  GpuKit.PassesItsOtherChecks LibraryExamples.BuildFromAnInstall* Scale.MemoryIsFlat*)
 discover(end_to_end_tests "-${slow_tests}" end_to_end)
 discover(end_to_end_tests "${slow_tests}" slow)
 

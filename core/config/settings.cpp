@@ -59,8 +59,9 @@ void MetaSettings::describe(Args<MetaSettings>& args) {
   args.field("channels_last", &S::channels_last,
              "Run 2-D convolutions in the channels-last memory layout, which is faster.");
   args.field("matmul", &S::matmul,
-             "The library for fp32 matrix products on a CPU. With auto, AMD processors use oneDNN.")
-      .choices({"auto", "onednn", "libtorch"});
+             "Whose code multiplies fp32 matrices on a CPU. With auto, it is trainer's own on AMD "
+             "processors, and LibTorch's on others.")
+      .choices({"auto", "trainer", "onednn", "libtorch"});
   args.field(
       "fast_kernels", &S::fast_kernels,
       "On a CPU, replace some of LibTorch's layers with faster ones. Results differ by rounding.");

@@ -1,4 +1,5 @@
 #include <torch/torch.h>
+#include <trainer/output_layer.h>
 #include <trainer/plugin.h>
 #include <trainer/pretrained.h>
 
@@ -142,7 +143,9 @@ class NamedCall : public trainer::Stateful,
     }
     // For --predict there is no target, and a model that returns its own loss goes without that.
     std::vector<at::Tensor> results =
-        lacking != nullptr && training ? std::vector<at::Tensor>{} : run(inputs, training);
+        lacking != nullptr && training
+            ? std::vector<at::Tensor>{}
+            : naming_file([&] { return imported_->run(inputs, training); });
     if (lacking != nullptr && std::ranges::none_of(results, &at::Tensor::defined)) {
       Names known;
       for (const Batch* batch : sources) {
@@ -161,10 +164,32 @@ class NamedCall : public trainer::Stateful,
     return named;
   }
 
+  /// Nothing, if the model has no such layer or the batch lacks an input.
+  std::optional<Batch> call_to_output_layer(const Batch& batch) {
+    if (options_.outputs != Names{"output"} ||
+        !std::ranges::all_of(options_.inputs, [&](auto& name) { return batch.contains(name); })) {
+      return std::nullopt;
+    }
+    std::vector<at::Tensor> inputs(options_.inputs.size());
+    std::ranges::transform(options_.inputs, inputs.begin(),
+                           [&](auto& name) { return batch[name]; });
+    const std::vector<at::Tensor> layer =
+        naming_file([&] { return imported_->run_to_output_layer(inputs); });
+    if (layer.empty()) {
+      return std::nullopt;
+    }
+    Batch result{{trainer::output_layer::kInput, layer[0]},
+                 {trainer::output_layer::kWeight, layer[1]}};
+    if (layer.size() > 2) {
+      result.set(trainer::output_layer::kBias, layer[2]);
+    }
+    return result;
+  }
+
  private:
-  std::vector<at::Tensor> run(const std::vector<at::Tensor>& inputs, bool training) const {
+  std::vector<at::Tensor> naming_file(const std::function<std::vector<at::Tensor>()>& run) const {
     try {
-      return imported_->run(inputs, training);
+      return run();
     } catch (const trainer::SetupError& error) {
       refuse(options_.file.string(), ": ", error.what());
     }
@@ -208,6 +233,7 @@ class NamedCall : public trainer::Stateful,
 
 class ImportedModel : public trainer::Model,
                       public NamedCall,
+                      public trainer::DefersOutputLayer,
                       public trainer::HasConvolutions,
                       public trainer::MayBeTrained {
  public:
@@ -242,7 +268,13 @@ class ImportedModel : public trainer::Model,
     }
   }
 
-  Batch forward(const Batch& batch) override { return call({&batch}, is_training()); }
+  Batch forward(const Batch& batch) override {
+    std::optional<Batch> layer;
+    if (is_training() && batch.contains(trainer::output_layer::kRequest)) {
+      layer = call_to_output_layer(batch);
+    }
+    return layer ? *std::move(layer) : call({&batch}, is_training());
+  }
   std::vector<Convolution> convolutions() const override { return imported().convolutions; }
 };
 

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "archive.h"
+#include "fusion.h"
 #include "passes.h"
 #include "refuse.h"
 
@@ -48,8 +49,16 @@ class Mode {
   Mode(Program program, bool keeps_changes)
       : program_(std::move(program)),
         written_(written_weights(program_)),
-        keeps_changes_(keeps_changes) {
-    program_.graph.plan_memory();
+        keeps_changes_(keeps_changes),
+        graph_(program_.graph) {
+    fuse(graph_);
+    if (keeps_changes && graph_.outputs.size() == 1 + program_.assigned.size()) {
+      to_output_layer_ = without_output_layer(graph_);
+    }
+    graph_.plan_memory();
+    if (to_output_layer_) {
+      to_output_layer_->plan_memory();
+    }
   }
 
   bool changes(Slot slot) const {
@@ -57,9 +66,15 @@ class Mode {
   }
   const Program& program() const { return program_; }
 
-  std::vector<at::Tensor> run(const std::vector<at::Tensor>& inputs) {
+  std::vector<at::Tensor> run(const std::vector<at::Tensor>& inputs) { return run(graph_, inputs); }
+  std::vector<at::Tensor> run_to_output_layer(const std::vector<at::Tensor>& inputs) {
+    return to_output_layer_ ? run(*to_output_layer_, inputs) : std::vector<at::Tensor>();
+  }
+
+ private:
+  std::vector<at::Tensor> run(const Graph& graph, const std::vector<at::Tensor>& inputs) {
     program_.shapes.check(inputs);
-    Stack outputs = program_.graph.run(arguments(inputs));
+    Stack outputs = graph.run(arguments(inputs));
     const std::size_t count = outputs.size() - program_.assigned.size();
     if (keeps_changes_) {
       const at::NoGradGuard no_grad;
@@ -75,7 +90,6 @@ class Mode {
     return results;
   }
 
- private:
   Stack arguments(const std::vector<at::Tensor>& inputs) const {
     Stack values;
     values.reserve(program_.graph.slots);
@@ -105,6 +119,9 @@ class Mode {
   Program program_;
   std::set<Slot> written_;
   bool keeps_changes_;
+  /// What runs. The program keeps its own graph, since checkpoints have that one's fingerprint.
+  Graph graph_;
+  std::optional<Graph> to_output_layer_;
 };
 
 class Exported : public Imported {
@@ -126,6 +143,9 @@ class Exported : public Imported {
 
   std::vector<at::Tensor> run(const std::vector<at::Tensor>& inputs, bool training) override {
     return (training ? training_ : evaluation_).run(inputs);
+  }
+  std::vector<at::Tensor> run_to_output_layer(const std::vector<at::Tensor>& inputs) override {
+    return training_.run_to_output_layer(inputs);
   }
 
  private:

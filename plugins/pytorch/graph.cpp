@@ -173,13 +173,17 @@ Stack Graph::run(Stack arguments) const {
   Stack values = std::move(arguments);
   values.resize(slots);
   Stack stack;
+  std::size_t replaced = 0;
   for (const Node& node : nodes) {
     try {
-      if (absent.empty() || !leaves_out(node, absent)) {
+      if (replaced > 0) {
+        --replaced;
+      } else if (absent.empty() || !leaves_out(node, absent)) {
         for (const Operand& input : node.inputs) {
           stack.push_back(input.evaluate(values));
         }
         call(node, stack);
+        replaced = node.replaces > 0 && stack.front().toTensor().defined() ? node.replaces : 0;
         store_results(node, stack, values);
         stack.clear();
       }

@@ -81,6 +81,8 @@ struct Node {
     std::optional<at::ScalarType> type;
   };
   std::optional<Autocast> autocast = {};
+  /// If it gives a defined tensor, this many nodes after it are left out, having the same result.
+  std::size_t replaces = 0;
   /// The values that nothing after this node uses.
   std::vector<Slot> last_uses = {};
 

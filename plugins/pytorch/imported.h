@@ -49,6 +49,11 @@ class Imported {
   /// Takes and gives tensors in Python's order, with lists, tuples and dicts flattened. Evaluation
   /// changes no buffer. An input may be undefined, and the results that need it then are too.
   virtual std::vector<at::Tensor> run(const std::vector<at::Tensor>& inputs, bool training) = 0;
+  /// For a module whose only result comes from a linear layer, this is that layer's input, weight
+  /// and perhaps bias, in training mode. For any other module it runs nothing, and is empty.
+  virtual std::vector<at::Tensor> run_to_output_layer(const std::vector<at::Tensor>& /*inputs*/) {
+    return {};
+  }
 
   std::vector<Weight> weights;
   /// What Python calls the inputs, and how many of the last ones have a default.

@@ -27,10 +27,13 @@ function(load_onednn target)
   endforeach()
 endfunction()
 
-add_runtime_plugin(cpu_kernels kernels allocator.cpp attention.cpp batch_norm.cpp gelu.cpp gemm.cpp
-  lstm.cpp matrix.cpp max_pool.cpp norm.cpp onednn.cpp plugin.cpp)
+add_runtime_plugin(cpu_kernels kernels adam.cpp allocator.cpp attention.cpp batch_norm.cpp batch_norm_pool.cpp
+  channel_sums.cpp convolution.cpp cross_entropy.cpp fused.cpp gelu.cpp gemm.cpp lstm.cpp matrix.cpp max_pool.cpp norm.cpp
+  onednn.cpp panels.cpp patches.cpp plugin.cpp product.cpp rms_norm.cpp rope.cpp swiglu.cpp tiles.cpp widening_product.cpp winograd.cpp)
 target_link_libraries(cpu_kernels_runtime PRIVATE mimalloc)
 load_onednn(cpu_kernels_runtime)
+# A square root that may set errno is not vectorised, and the precompiled header has other flags.
+set_source_files_properties(cpu_kernels/adam.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno SKIP_PRECOMPILE_HEADERS ON)
 if(NOT LibTorch_OPENMP)
   message(WARNING "This compiler cannot use LibTorch's threads, so the fast CPU kernels are off; build with GCC")
 endif()

@@ -1,8 +1,10 @@
 #include <torch/torch.h>
+#include <trainer/output_layer.h>
 
 #include "chunked_cross_entropy.h"
 #include "components.h"
 #include "labels.h"
+#include "output_layer_entropy.h"
 #include "real_targets.h"
 
 namespace standard {
@@ -28,7 +30,7 @@ struct CrossEntropyOptions : ComparedClasses {
   }
 };
 
-class CrossEntropy : public trainer::Loss {
+class CrossEntropy : public trainer::Loss, public trainer::TakesOutputLayer {
  public:
   CrossEntropy(CrossEntropyOptions options, const trainer::Context& context)
       : options_(std::move(options)) {
@@ -38,7 +40,12 @@ class CrossEntropy : public trainer::Loss {
     }
   }
 
+  bool takes_output_layer() const override { return options_.output == "output" && is_plain(); }
+
   LossValue compute(const Batch& output, const Batch& batch) override {
+    if (output.contains(trainer::output_layer::kInput)) {
+      return of_output_layer(output, batch);
+    }
     if (const torch::Tensor logits = output[options_.output], target = batch[options_.target];
         is_worth_chunks(logits, target)) {
       const torch::Tensor classes = target.flatten();
@@ -79,13 +86,42 @@ class CrossEntropy : public trainer::Loss {
   }
 
  private:
-  /// A language model's logits, [B, T, C], under the plain loss.
-  bool is_worth_chunks(const torch::Tensor& logits, const torch::Tensor& target) const {
-    return logits.numel() >= ChunkedCrossEntropy::kFewestLogits && logits.dim() == 3 &&
-           logits.size(2) > 1 && (options_.class_dim == -1 || options_.class_dim == 2) &&
-           logits.scalar_type() != torch::kDouble && target.scalar_type() == torch::kLong &&
-           target.sizes() == logits.sizes().slice(0, 2) && options_.label_smoothing == 0 &&
+  /// Whether it is the usual loss of a language model.
+  bool is_plain() const {
+    return (options_.class_dim == -1 || options_.class_dim == 2) && options_.label_smoothing == 0 &&
            !class_weights_.defined();
+  }
+
+  /// Whether there is a class for each of the [B, T] rows.
+  static bool labels_rows(const torch::Tensor& target, const torch::Tensor& rows) {
+    return rows.dim() == 3 && target.scalar_type() == torch::kLong &&
+           target.sizes() == rows.sizes().slice(0, 2);
+  }
+
+  bool is_worth_chunks(const torch::Tensor& logits, const torch::Tensor& target) const {
+    return logits.numel() >= ChunkedCrossEntropy::kFewestLogits && is_plain() &&
+           labels_rows(target, logits) && logits.size(2) > 1 &&
+           logits.scalar_type() != torch::kDouble;
+  }
+
+  LossValue of_output_layer(const Batch& output, const Batch& batch) {
+    namespace names = trainer::output_layer;
+    // Fewer logits than this stay in the cache anyway.
+    constexpr int64_t kFewestLogits = int64_t{1} << 18U;
+    const OutputLayer layer{
+        .input = output[names::kInput],
+        .weight = output[names::kWeight],
+        .bias = output.contains(names::kBias) ? output[names::kBias] : torch::Tensor()};
+    const torch::Tensor target = batch[options_.target];
+    if (!is_plain() || !labels_rows(target, layer.input) || !target.is_cpu() ||
+        layer.weight.dim() != 2 || layer.weight.size(0) < 2 ||
+        target.numel() * layer.weight.size(0) < kFewestLogits) {
+      return compute({{options_.output, layer.logits()}}, batch);
+    }
+    const torch::Tensor weight = weight_of(target);
+    return {
+        .mean = layer.summed_cross_entropy(target, options_.ignore_index) / weight.clamp_min(1e-12),
+        .weight = weight};
   }
 
   /// Integers may also come as a column of classes, [N, 1], or one-hot.

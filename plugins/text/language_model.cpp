@@ -1,3 +1,4 @@
+#include <trainer/output_layer.h>
 #include <trainer/pretrained.h>
 
 #include "../common/files.h"
@@ -29,7 +30,13 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts, public 
   }
 
   void train_step(trainer::TrainStep& step) override {
-    step.optimize(optimizer_, [&](const Batch& batch) { return loss_(forward(batch), batch); });
+    step.optimize(optimizer_, [&](const Batch& batch) {
+      Batch input = batch;
+      if (defers_output_layer()) {
+        input.set(trainer::output_layer::kRequest, at::empty({0}));
+      }
+      return loss_(forward(input), batch);
+    });
   }
 
   void eval_step(trainer::EvalStep& step) override {
@@ -47,6 +54,13 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts, public 
   void predict(trainer::Prediction& prediction) override { generator_.predict(prediction); }
 
  private:
+  /// Leaving out the ignored targets would make a GPU wait for their number.
+  bool defers_output_layer() const {
+    const auto* loss = dynamic_cast<const trainer::TakesOutputLayer*>(&*loss_);
+    return context_.device().is_cpu() && loss != nullptr && loss->takes_output_layer() &&
+           dynamic_cast<const trainer::DefersOutputLayer*>(&*model_) != nullptr;
+  }
+
   Batch forward(const Batch& batch) {
     if (batch.contains("positions") && !std::exchange(has_seen_packing_, true) &&
         limits_of(*model_) == nullptr) {

@@ -1,5 +1,6 @@
 #include <torch/torch.h>
 
+#include "../common/fused.h"
 #include "components.h"
 
 namespace vision {
@@ -74,10 +75,30 @@ class Cnn : public trainer::Model {
       throw trainer::SetupError(c10::str("input_shape is ", c10::IntArrayRef(input_shape_),
                                          ", and each input is ", input.sizes().slice(1)));
     }
-    return {{"output", classifier_->forward(features_->forward(input).flatten(1))}};
+    return {{"output", classifier_->forward(extract(input).flatten(1))}};
   }
 
  private:
+  /// As features_->forward(), but each block's last three layers are one operator if that serves.
+  torch::Tensor extract(torch::Tensor images) {
+    for (auto layer = features_->begin(); layer != features_->end(); ++layer) {
+      auto* norm = layer->ptr()->as<nn::BatchNorm2d>();
+      const torch::Tensor pooled =
+          norm != nullptr && layer[1].ptr()->as<nn::MaxPool2d>() != nullptr
+              ? common::fused(
+                    "trainer::batch_norm_pool_relu",
+                    {images, norm->weight, norm->bias, norm->running_mean, norm->running_var,
+                     norm->is_training(), norm->options.momentum(), norm->options.eps()})
+              : torch::Tensor();
+      if (pooled.defined()) {
+        norm->num_batches_tracked += 1;
+        layer += 2;
+      }
+      images = pooled.defined() ? pooled : layer->forward(images);
+    }
+    return images;
+  }
+
   std::vector<int64_t> input_shape_;
   nn::Sequential features_;
   nn::Sequential classifier_;

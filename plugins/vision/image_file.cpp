@@ -32,11 +32,8 @@ Image upright(const StoredImage& stored) {
           .orientation = stored.orientation};
 }
 
-StoredImage decode(std::string_view bytes, bool keeps_indices) {
+StoredImage decode_whole(std::string_view bytes, bool keeps_indices) {
   using namespace std::string_view_literals;
-  if (bytes.starts_with("\xFF\xD8")) {
-    return decode_jpeg(bytes);
-  }
   if (bytes.starts_with("\x89PNG")) {
     return decode_png(bytes, keeps_indices);
   }
@@ -55,13 +52,25 @@ StoredImage decode(std::string_view bytes, bool keeps_indices) {
                      : "it is not JPEG, PNG, BMP, WebP or TIFF" + common::real_type_in(bytes));
 }
 
+Image decode(std::string_view bytes, bool keeps_indices, const Crop* crop) {
+  if (bytes.starts_with("\xFF\xD8")) {
+    return upright(decode_jpeg(bytes, crop));
+  }
+  const Image image = upright(decode_whole(bytes, keeps_indices));
+  return crop == nullptr ? image : crop->of(image);
+}
+
 }  // namespace
 
-Tensor make_pixels(int64_t height, int64_t width, int64_t channels, at::ScalarType type) {
+void check_pixel_count(int64_t height, int64_t width) {
   if (height <= 0 || width <= 0 || height > kMaxPixels / width) {
     throw BadImage(
         c10::str("it claims ", width, " x ", height, " pixels, and the limit is ", kMaxPixels));
   }
+}
+
+Tensor make_pixels(int64_t height, int64_t width, int64_t channels, at::ScalarType type) {
+  check_pixel_count(height, width);
   return torch::zeros({height, width, channels}, type);
 }
 
@@ -70,11 +79,11 @@ Image Image::as_stored() const {
   return {.pixels = orientation >= 5 ? planes.transpose(1, 2) : planes, .white = white};
 }
 
-Image decode_image(std::string_view bytes) {
-  return upright(decode(bytes, /*keeps_indices=*/false));
+Image decode_image(std::string_view bytes, const Crop* crop) {
+  return decode(bytes, /*keeps_indices=*/false, crop);
 }
 
-Image read_image(const fs::path& file, bool keeps_indices) {
+Image read_image(const fs::path& file, bool keeps_indices, const Crop* crop) {
   try {
     const std::ifstream stream(file, std::ios::binary);
     if (!stream) {
@@ -82,7 +91,7 @@ Image read_image(const fs::path& file, bool keeps_indices) {
     }
     std::ostringstream all;
     all << stream.rdbuf();
-    return upright(decode(all.view(), keeps_indices));
+    return decode(all.view(), keeps_indices, crop);
   } catch (const BadImage& problem) {
     throw BadImage(file.string() + " cannot be read: " + problem.what());
   }

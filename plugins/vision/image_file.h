@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <filesystem>
+#include <functional>
 #include <stdexcept>
 
 namespace vision {
@@ -29,10 +30,36 @@ struct Image {
   Image as_stored() const;
 };
 
+/// A rectangle of pixels.
+struct Window {
+  int64_t top = 0;
+  int64_t left = 0;
+  int64_t height = 0;
+  int64_t width = 0;
+
+  /// Of [C, H, W].
+  at::Tensor cut_from(const at::Tensor& pixels) const {
+    return pixels.narrow(1, top, height).narrow(2, left, width);
+  }
+};
+
+/// The part of an image that is needed, when it will be resized to a square.
+struct Crop {
+  /// It is called once, with the upright image's size.
+  std::function<Window(int64_t height, int64_t width)> choose;
+  /// The square's side. A large JPEG file's part may come smaller, but with at least twice that.
+  int64_t side = 0;
+
+  Image of(Image whole) const {
+    whole.pixels = choose(whole.pixels.size(1), whole.pixels.size(2)).cut_from(whole.pixels);
+    return whole;
+  }
+};
+
 /// JPEG, PNG, BMP, WebP or TIFF, by its content. Throws BadImage.
-Image decode_image(std::string_view bytes);
+Image decode_image(std::string_view bytes, const Crop* crop = nullptr);
 /// The same for a file. With `keeps_indices`, a PNG with a palette gives its numbers, not colours.
-Image read_image(const fs::path& file, bool keeps_indices = false);
+Image read_image(const fs::path& file, bool keeps_indices = false, const Crop* crop = nullptr);
 
 bool has_image_extension(std::string_view file);
 

@@ -73,7 +73,10 @@ class ImageFolder : public trainer::Dataset,
     for (int64_t tried = 0; tried < size(); ++tried) {
       const auto& [file, number] = files_.begin()[(index + tried) % size()];
       try {
-        Batch sample{{"input", options_.apply(read_image(file), random)}};
+        const auto read = [&](const Crop* crop) {
+          return read_image(file, /*keeps_indices=*/false, crop);
+        };
+        Batch sample{{"input", options_.read_and_apply(read, random)}};
         if (!options_.classes.empty()) {
           sample.set("target", torch::scalar_tensor(tried == 0 ? number : kIgnored, torch::kLong));
         }

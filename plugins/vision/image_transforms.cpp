@@ -25,12 +25,16 @@ struct ImageTensor {
         .choices({"chw", "hwc"});
   }
 
-  Image image_in(const Batch& sample) const {
+  Image image_in(const Batch& sample, const Crop* crop = nullptr) const {
     const torch::Tensor given = sample[name];
     if (given.dim() == 1 && given.scalar_type() == torch::kByte) {
       const torch::Tensor bytes = given.contiguous();
-      return decode_image({static_cast<const char*>(bytes.const_data_ptr()), bytes.nbytes()});
+      return decode_image({static_cast<const char*>(bytes.const_data_ptr()), bytes.nbytes()}, crop);
     }
+    return crop == nullptr ? image_of(given) : crop->of(image_of(given));
+  }
+
+  Image image_of(const torch::Tensor& given) const {
     torch::Tensor pixels = given.dim() == 2 ? given.unsqueeze(0) : given;
     if (given.dim() == 3 && layout == "hwc") {
       pixels = given.permute({2, 0, 1});
@@ -90,7 +94,8 @@ class TransformImage : public trainer::Transform {
   }
 
   Batch apply(Batch sample, trainer::Random& random) const override {
-    sample.set(options_.name, options_.apply(options_.image_in(sample), random));
+    const auto read = [&](const Crop* crop) { return options_.image_in(sample, crop); };
+    sample.set(options_.name, options_.read_and_apply(read, random));
     return sample;
   }
 

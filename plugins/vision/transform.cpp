@@ -9,10 +9,34 @@ using torch::Tensor;
 using trainer::Random;
 
 /// Halves round to even, as torchvision's do.
-Tensor centre(const Tensor& pixels, int64_t height, int64_t width) {
+Window centred(int64_t all_rows, int64_t all_columns, int64_t height, int64_t width) {
   const auto start = [](int64_t spare) { return std::lrint(static_cast<double>(spare) / 2); };
-  return pixels.narrow(1, start(pixels.size(1) - height), height)
-      .narrow(2, start(pixels.size(2) - width), width);
+  return {.top = start(all_rows - height),
+          .left = start(all_columns - width),
+          .height = height,
+          .width = width};
+}
+
+Tensor centre(const Tensor& pixels, int64_t height, int64_t width) {
+  return centred(pixels.size(1), pixels.size(2), height, width).cut_from(pixels);
+}
+
+Window random_window(int64_t rows, int64_t columns, double min_area, Random& random) {
+  constexpr int kTries = 10;
+  for (int tries = 0; tries < kTries; ++tries) {
+    const double area = static_cast<double>(rows * columns) * random.uniform(min_area, 1);
+    const double aspect = std::pow(4.0 / 3, random.uniform(-1, 1));
+    const int64_t height = std::llround(std::sqrt(area / aspect));
+    const int64_t width = std::llround(std::sqrt(area * aspect));
+    if (height > 0 && width > 0 && height <= rows && width <= columns) {
+      return {.top = random.integer_inclusive(0, rows - height),
+              .left = random.integer_inclusive(0, columns - width),
+              .height = height,
+              .width = width};
+    }
+  }
+  const int64_t side = std::min(rows, columns);
+  return centred(rows, columns, side, side);
 }
 
 Tensor resized_centre(const Tensor& pixels, int64_t shorter_side, int64_t size) {
@@ -40,21 +64,7 @@ Tensor resized(const Tensor& pixels, int64_t height, int64_t width) {
 }
 
 Tensor random_crop(const Tensor& pixels, double min_area, Random& random) {
-  constexpr int kTries = 10;
-  for (int tries = 0; tries < kTries; ++tries) {
-    const double area =
-        static_cast<double>(pixels.size(1) * pixels.size(2)) * random.uniform(min_area, 1);
-    const double aspect = std::pow(4.0 / 3, random.uniform(-1, 1));
-    const int64_t height = std::llround(std::sqrt(area / aspect));
-    const int64_t width = std::llround(std::sqrt(area * aspect));
-    if (height > 0 && width > 0 && height <= pixels.size(1) && width <= pixels.size(2)) {
-      const int64_t top = random.integer_inclusive(0, pixels.size(1) - height);
-      return pixels.narrow(1, top, height)
-          .narrow(2, random.integer_inclusive(0, pixels.size(2) - width), width);
-    }
-  }
-  const int64_t side = std::min(pixels.size(1), pixels.size(2));
-  return centre(pixels, side, side);
+  return random_window(pixels.size(1), pixels.size(2), min_area, random).cut_from(pixels);
 }
 
 Tensor jittered(Tensor image, double strength, Random& random) {
@@ -90,8 +100,20 @@ Transform Transform::plain() const {
 }
 
 Tensor Transform::apply(const Image& image, Random& random) const {
+  return read_and_apply([&](const Crop* crop) { return crop == nullptr ? image : crop->of(image); },
+                        random);
+}
+
+Tensor Transform::read_and_apply(const std::function<Image(const Crop*)>& read,
+                                 Random& random) const {
+  const Crop crop{.choose =
+                      [&](int64_t height, int64_t width) {
+                        return random_window(height, width, min_crop_area.value(), random);
+                      },
+                  .side = size};
+  const Image image = read(min_crop_area ? &crop : nullptr);
   Tensor pixels = min_crop_area
-                      ? resized(random_crop(image.pixels, *min_crop_area, random), size, size)
+                      ? resized(image.pixels, size, size)
                       : resized_centre(image.pixels, std::max(size, resize.value_or(size)), size);
   if (crop_padding > 0) {
     const int64_t down = random.integer_inclusive(-crop_padding, crop_padding);

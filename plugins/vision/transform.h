@@ -87,6 +87,9 @@ struct Transform : Normalization {
   /// The same, with nothing left to chance.
   Transform plain() const;
   at::Tensor apply(const Image& image, trainer::Random& random) const;
+  /// `read` gets the random crop, or null, so that it need not decode the rest of the image.
+  at::Tensor read_and_apply(const std::function<Image(const Crop*)>& read,
+                            trainer::Random& random) const;
 };
 
 }  // namespace vision

@@ -1,6 +1,7 @@
 // Defining the destructors here gives each interface one virtual table and one type_info, in this
 // library. That is what lets the core dynamic_cast objects that a plugin made.
 
+#include <trainer/output_layer.h>
 #include <trainer/plugin.h>
 #include <trainer/pretrained.h>
 #include <trainer/sampler.h>
@@ -27,6 +28,8 @@ Subscribes::~Subscribes() = default;
 Predicts::~Predicts() = default;
 Summarizes::~Summarizes() = default;
 HasConvolutions::~HasConvolutions() = default;
+DefersOutputLayer::~DefersOutputLayer() = default;
+TakesOutputLayer::~TakesOutputLayer() = default;
 HasClasses::~HasClasses() = default;
 HasFingerprint::~HasFingerprint() = default;
 SkipsFiles::~SkipsFiles() = default;

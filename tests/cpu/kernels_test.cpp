@@ -1,81 +1,11 @@
 // Each kernel, through LibTorch's public functions and autograd, against LibTorch in double.
 
-#include <torch/torch.h>
-
-#include "plugins/runtime/cpu_kernels/plugin.h"
-#include "tests/support/sandbox.h"
+#include "core/train/device_setup.h"
+#include "plugins/common/fused.h"
+#include "tests/cpu/fixture.h"
 
 namespace trainer::test {
 namespace {
-
-using at::Tensor;
-using Tensors = std::vector<Tensor>;
-using Function = std::function<Tensors(const Tensors&)>;
-
-torch::Library install() { return cpu_kernels::Kernels{.gemm = true, .layers = true}.install(); }
-
-/// The function's results, and then the gradient of each input.
-Tensors differentiate(const Function& function, const Tensors& inputs, at::ScalarType type) {
-  Tensors leaves;
-  for (const Tensor& input : inputs) {
-    leaves.push_back(input.to(type).detach().requires_grad_());
-  }
-  Tensors results = function(leaves);
-  Tensors weights;
-  torch::manual_seed(1);
-  for (const Tensor& result : results) {
-    weights.push_back(torch::empty_like(result).copy_(torch::randn(result.sizes())));
-  }
-  for (const Tensor& gradient : torch::autograd::grad(results, leaves, weights)) {
-    results.push_back(gradient);
-  }
-  return results;
-}
-
-bool same_bits(const Tensors& first, const Tensors& second) {
-  return std::ranges::equal(first, second, at::equal);
-}
-
-/// By the number of threads.
-class Kernels : public ::testing::TestWithParam<int> {
- protected:
-  Kernels() {
-    torch::manual_seed(0);
-    at::set_num_threads(GetParam());
-    // New tensors are then full of NaN, which shows any value that a kernel leaves unwritten.
-    at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/false);
-  }
-  ~Kernels() override {
-    at::globalContext().setDeterministicAlgorithms(false, /*warn_only=*/false);
-    at::set_num_threads(threads_before_);
-  }
-
-  /// Errors are relative to each tensor's largest value. Returns whether LibTorch's own fp32 result
-  /// has other bits, which shows that a kernel of ours was used.
-  static bool expect_accurate(const Function& function, const Tensors& inputs,
-                              double tolerance = 5e-6) {
-    const Tensors exact = differentiate(function, inputs, at::kDouble);
-    const Tensors theirs = differentiate(function, inputs, at::kFloat);
-    const torch::Library kernels = install();
-    const Tensors ours = differentiate(function, inputs, at::kFloat);
-    for (std::size_t index = 0; index < exact.size(); ++index) {
-      EXPECT_EQ(ours[index].sizes(), exact[index].sizes());
-      EXPECT_TRUE(ours[index].is_contiguous() || !theirs[index].is_contiguous()) << index;
-      EXPECT_LE((ours[index] - exact[index]).abs().max().item<double>(),
-                tolerance * exact[index].abs().max().item<double>())
-          << "result " << index << ", with a first input of " << inputs[0].sizes();
-    }
-    EXPECT_TRUE(same_bits(ours, differentiate(function, inputs, at::kFloat)));
-    return !same_bits(ours, theirs);
-  }
-
-  static void expect_replaced(const Function& function, const Tensors& inputs) {
-    EXPECT_TRUE(expect_accurate(function, inputs)) << inputs[0].sizes();
-  }
-
- private:
-  int threads_before_ = at::get_num_threads();
-};
 
 INSTANTIATE_TEST_SUITE_P(Threads, Kernels, ::testing::Values(1, 3),
                          ::testing::PrintToStringParamName());
@@ -87,28 +17,60 @@ TEST_P(Kernels, ProductsOfEveryShapeAndLayout) {
       [](const Tensor& plain) { return torch::cat({plain, plain}, -1).chunk(2, -1)[1]; },
       [](const Tensor& plain) { return torch::stack({plain, plain}, -1).select(-1, 0); },
       [](const Tensor& plain) { return plain.narrow(-2, 0, 1).expand_as(plain); }};
-  bool replaced = false;
-  for (const auto& [rows, inner, columns] :
-       {std::array{1, 40, 30}, {30, 1, 40}, {30, 40, 1}, {33, 70, 19}, {300, 256, 512}}) {
-    for (const auto& left : layouts) {
-      for (const auto& right : layouts) {
-        replaced |= expect_accurate(
-            [&](const Tensors& in) {
-              return Tensors{left(in[0][0]).mm(right(in[1][0])),
-                             in[2].addmm(left(in[0][1]), right(in[1][1])),
-                             in[2].addmm(in[0][1], in[1][1], /*beta=*/0.5, /*alpha=*/2),
-                             left(in[0]).bmm(right(in[1]))};
-            },
-            {torch::randn({rows < 100 ? 4 : 2, rows, inner}),
-             torch::randn({rows < 100 ? 4 : 2, inner, columns}), torch::randn({columns})});
+  for (const char* products : {"trainer", "onednn"}) {
+    bool replaced = false;
+    for (const auto& [rows, inner, columns] :
+         {std::array{1, 40, 30}, {30, 1, 40}, {30, 40, 1}, {33, 70, 19}, {130, 256, 256}}) {
+      for (const auto& left : layouts) {
+        for (const auto& right : layouts) {
+          replaced |= expect_accurate(
+              [&](const Tensors& in) {
+                return Tensors{left(in[0][0]).mm(right(in[1][0])),
+                               in[2].addmm(left(in[0][1]), right(in[1][1])),
+                               in[2].addmm(in[0][1], in[1][1], /*beta=*/0.5, /*alpha=*/2),
+                               left(in[0]).bmm(right(in[1]))};
+              },
+              {torch::randn({rows < 100 ? 4 : 2, rows, inner}),
+               torch::randn({rows < 100 ? 4 : 2, inner, columns}), torch::randn({columns})},
+              products);
+        }
+      }
+    }
+    EXPECT_TRUE(replaced) << products;
+  }
+}
+
+/// Whole numbers have exact products, so any misplaced value shows.
+TEST_P(Kernels, ProductsAreExactWhereverTheyAreSplit) {
+  std::vector<std::array<int64_t, 3>> shapes = {
+      {1300, 300, 410}, {50, 1700, 420}, {410, 1601, 37}, {64, 530, 1210}, {5, 3, 7000}};
+  for (int count = 0; count < 150; ++count) {
+    const Tensor sizes = (torch::rand({3}) * 6).exp().to(at::kLong);
+    shapes.push_back(
+        {sizes[0].item<int64_t>(), sizes[1].item<int64_t>(), sizes[2].item<int64_t>()});
+  }
+  const auto kernels = install();
+  const auto turned = [](const Tensor& matrix) { return matrix.t().contiguous().t(); };
+  for (const auto& [rows, inner, columns] : shapes) {
+    const Tensor left = torch::randint(-8, 9, {rows, inner}, at::kFloat);
+    const Tensor right = torch::randint(-8, 9, {inner, columns}, at::kFloat);
+    const Tensor added = torch::randint(-8, 9, {rows, columns}, at::kFloat);
+    const Tensor exact = left.to(at::kDouble).mm(right.to(at::kDouble)).to(at::kFloat);
+    for (const Tensor& first : {left, turned(left)}) {
+      for (const Tensor& second : {right, turned(right)}) {
+        EXPECT_TRUE(same_bits(
+            {first.mm(second), added[0].addmm(first, second), added.addmm(first, second),
+             added.clone().addmm_(first, second),
+             common::fused("trainer::widening_product", {first, second.to(at::kBFloat16)})},
+            {exact, exact + added[0], exact + added, exact + added, exact}))
+            << first.sizes() << first.strides() << second.sizes() << second.strides();
       }
     }
   }
-  EXPECT_TRUE(replaced);
 }
 
 TEST_P(Kernels, ProductsKeepLibTorchsEdgeCasesAndErrors) {
-  const torch::Library kernels = install();
+  const auto kernels = install();
   EXPECT_TRUE(torch::ones({3, 0}).mm(torch::ones({0, 2})).equal(torch::zeros({3, 2})));
   EXPECT_TRUE(torch::full({2}, NAN)
                   .addmm(torch::ones({3, 4}), torch::ones({4, 2}), /*beta=*/0)
@@ -122,7 +84,7 @@ TEST_P(Kernels, ProductsKeepLibTorchsEdgeCasesAndErrors) {
 }
 
 TEST_P(Kernels, Bf16ProductsAreRoundedOnce) {
-  const torch::Library kernels = install();
+  const auto kernels = install();
   const Tensor left = torch::randn({2, 40, 500}, at::kBFloat16);
   const Tensor right = torch::randn({2, 500, 30}, at::kBFloat16);
   const Tensor exact = left.to(at::kDouble).bmm(right.to(at::kDouble));
@@ -140,9 +102,10 @@ TEST_P(Kernels, Gelu) {
   expect_replaced(gelu, {torch::randn({333, 100}).t()});
   expect_accurate([&](const Tensors& in) { return gelu({in[0].slice(1, 0, 50)}); },
                   {torch::randn({9, 99})});
+  expect_accurate_in_bf16(gelu, {3 * torch::randn({100, 333})});
   const Tensor extremes = torch::tensor({0.F, 1e-30F, -1e-6F, 20.F, -20.F, 1e30F, -1e30F, NAN});
   const Tensor expected = gelu({extremes})[0];
-  const torch::Library kernels = install();
+  const auto kernels = install();
   EXPECT_TRUE(gelu({extremes})[0].allclose(expected, 1e-6, 1e-36, /*equal_nan=*/true));
 }
 
@@ -153,27 +116,40 @@ TEST_P(Kernels, Attention) {
                                                                  {4, 2, 65, 65, 40},
                                                                  {3, 1, 70, 150, 8},
                                                                  {2, 2, 150, 33, 1}}) {
-      expect_replaced(
-          [&](const Tensors& in) {
-            return Tensors{torch::scaled_dot_product_attention(
-                in[0].transpose(1, 2), in[1], in[2], {}, 0, causal,
-                in[0].size(3) == 8 ? std::optional(0.7) : std::nullopt, /*enable_gqa=*/true)};
-          },
-          {torch::randn({2, queries, heads, features}), torch::randn({2, shared, keys, features}),
-           torch::randn({2, shared, keys, features})});
+      const Function attention = [&](const Tensors& in) {
+        return Tensors{torch::scaled_dot_product_attention(
+            in[0].transpose(1, 2), in[1], in[2], {}, 0, causal,
+            in[0].size(3) == 8 ? std::optional(0.7) : std::nullopt, /*enable_gqa=*/true)};
+      };
+      const Tensors inputs = {torch::randn({2, queries, heads, features}),
+                              torch::randn({2, shared, keys, features}),
+                              torch::randn({2, shared, keys, features})};
+      expect_replaced(attention, inputs);
+      expect_accurate_in_bf16(attention, inputs, 3);
     }
   }
 }
 
-TEST_P(Kernels, AttentionWithAMaskHugeScoresOrANan) {
-  const Tensor mask = torch::rand({40, 40}) > 0.3;
+TEST_P(Kernels, AttentionWithEachKindOfMask) {
+  const Tensor causal = torch::ones({100, 100}, at::kBool).tril();
+  const Tensor padding = torch::arange(100) < torch::tensor({100, 37}).view({2, 1, 1, 1});
+  // In the last one, the first 60 queries see no key at all.
+  for (const Tensor& mask :
+       {causal, causal.t().contiguous(), padding, causal & padding, torch::rand({100, 100}) > 0.3,
+        torch::randn({1, 3, 100, 100}).to(at::kBFloat16), causal.tril(-60)}) {
+    const Function attention = [&](const Tensors& in) {
+      return Tensors{torch::scaled_dot_product_attention(
+          in[0], in[1], in[2], mask.is_floating_point() ? mask.to(in[0].dtype()) : mask)};
+    };
+    const Tensors inputs = torch::randn({3, 2, 3, 100, 20}).unbind();
+    expect_replaced(attention, inputs);
+    expect_accurate_in_bf16(attention, inputs, 3);
+  }
+}
+
+TEST_P(Kernels, AttentionWithHugeScoresOrANan) {
   const Tensor heads = torch::randn({2, 2, 40, 16});
-  expect_accurate(
-      [&](const Tensors& in) {
-        return Tensors{torch::scaled_dot_product_attention(in[0], in[0], in[0], mask)};
-      },
-      {heads});
-  const torch::Library kernels = install();
+  const auto kernels = install();
   EXPECT_TRUE(torch::scaled_dot_product_attention(heads, heads, heads).is_contiguous());
   const Tensor directions = heads / heads.norm(2, -1, true);
   EXPECT_TRUE(
@@ -201,8 +177,18 @@ TEST_P(Kernels, BatchNormWithItsRunningStatistics) {
   }
 }
 
+TEST_P(Kernels, BatchNormOfBf16WithWeightsInFp32) {
+  expect_accurate_in_bf16(
+      [](const Tensors& in) {
+        const at::ScalarType type = at::promote_types(in[0].scalar_type(), at::kFloat);
+        return Tensors{
+            torch::batch_norm(in[0], in[1].to(type), in[2].to(type), {}, {}, true, 0, 1e-5, false)};
+      },
+      {channels_last(5 + torch::randn({9, 37, 20, 11})), torch::randn({37}), torch::randn({37})});
+}
+
 TEST_P(Kernels, BatchNormSurvivesAMeanFarAboveTheDeviation) {
-  const torch::Library kernels = install();
+  const auto kernels = install();
   const Tensor images =
       (1e4 + torch::randn({64, 8, 32, 32})).contiguous(at::MemoryFormat::ChannelsLast);
   const Tensor output = torch::batch_norm(images, {}, {}, {}, {}, true, 0, 0, false);
@@ -220,12 +206,14 @@ TEST_P(Kernels, MaxPoolingPicksWhatLibTorchPicksAmongTiesAndNans) {
     Tensor images =
         torch::randint(-2, 3, shape, at::kFloat).contiguous(at::MemoryFormat::ChannelsLast);
     images.masked_fill_(torch::rand(shape) < 0.05, NAN).masked_fill_(images == -2, -INFINITY);
-    const Tensors expected = differentiate(pool, {images}, at::kFloat);
-    const torch::Library kernels = install();
-    EXPECT_TRUE(std::ranges::equal(differentiate(pool, {images}, at::kFloat), expected,
-                                   [](const Tensor& ours, const Tensor& theirs) {
-                                     return ours.allclose(theirs, 0, 0, /*equal_nan=*/true);
-                                   }));
+    for (const at::ScalarType type : {at::kFloat, at::kBFloat16}) {
+      const Tensors expected = differentiate(pool, {images}, type);
+      const auto kernels = install();
+      EXPECT_TRUE(std::ranges::equal(differentiate(pool, {images}, type), expected,
+                                     [](const Tensor& ours, const Tensor& theirs) {
+                                       return ours.allclose(theirs, 0, 0, /*equal_nan=*/true);
+                                     }));
+    }
   }
 }
 
@@ -275,10 +263,37 @@ TEST_P(Kernels, Lstms) {
     // As in a classifier, which reads only the last state.
     expect_accurate([&](const Tensors& in) { return Tensors{lstm(in)[1]}; }, inputs);
 
-    const torch::Library kernels = install();
+    const auto kernels = install();
     const Tensors in_training = lstm(inputs);
     const at::NoGradGuard no_grad;
     EXPECT_TRUE(same_bits(lstm(inputs), in_training));
+  }
+}
+
+TEST_P(Kernels, LstmsInBf16) {
+  for (const Lstm& lstm :
+       {Lstm{.frames = 60, .sequences = 20, .inputs = 7, .units = 37, .bidirectional = true},
+        Lstm{.frames = 9,
+             .sequences = 3,
+             .inputs = 5,
+             .units = 8,
+             .bias = false,
+             .batch_first = true}}) {
+    // LibTorch chooses the kernel for fp32 inputs, which autocast then narrows. So this reaches it
+    // on any processor.
+    const Function autocast = [&](Tensors in) {
+      if (in[0].scalar_type() == at::kDouble) {
+        return lstm(in);
+      }
+      for (Tensor& tensor : in) {
+        tensor = tensor.to(at::kFloat);
+      }
+      const core::Autocast guard(at::kCPU, at::kBFloat16);
+      const Tensors results = lstm(in);
+      EXPECT_EQ(results[0].scalar_type(), at::kBFloat16);
+      return results;
+    };
+    expect_accurate_in_bf16(autocast, lstm.tensors(), 4);
   }
 }
 
@@ -295,8 +310,50 @@ TEST_P(Kernels, AnLstmsGraphServesTwiceAndForSecondDerivatives) {
       lstm.tensors());
 }
 
+TEST_P(Kernels, AdamTakesLibTorchsSteps) {
+  const Tensors start = {torch::randn({50'001}), channels_last(torch::randn({3, 5, 3, 3})),
+                         torch::randn({})};
+  const auto train = [&](bool decoupled, at::ScalarType type) {
+    torch::manual_seed(1);
+    std::array<Tensors, 5> lists;
+    auto& [weights, gradients, means, squares, steps] = lists;
+    for (const Tensor& tensor : start) {
+      weights.push_back(tensor.to(type, /*non_blocking=*/false, /*copy=*/true));
+      for (Tensors* list : {&gradients, &means, &squares}) {
+        list->push_back(torch::zeros_like(weights.back()));
+      }
+      steps.push_back(torch::zeros({}));
+    }
+    for (int step = 0; step < 5; ++step) {
+      for (const Tensor& gradient : gradients) {
+        gradient.copy_(torch::randn(gradient.sizes()));
+      }
+      at::_foreach_add_(steps, 1);
+      const auto run = [&](const auto&... all) {
+        decoupled ? at::_fused_adamw_(all...) : at::_fused_adam_(all...);
+      };
+      run(weights, gradients, means, squares, at::TensorList(), steps, 0.1, 0.8, 0.95, 0.3, 1e-2,
+          false, false, step % 2 == 0 ? std::optional(torch::tensor(3.F)) : std::nullopt,
+          torch::tensor(step == 2 ? 1.F : 0.F));
+    }
+    for (const Tensors& list : {gradients, means, squares}) {
+      weights.insert(weights.end(), list.begin(), list.end());
+    }
+    return weights;
+  };
+  for (const bool decoupled : {false, true}) {
+    const Tensors exact = train(decoupled, at::kDouble);
+    const auto kernels = install();
+    EXPECT_TRUE(std::ranges::equal(train(decoupled, at::kFloat), exact,
+                                   [](const Tensor& ours, const Tensor& right) {
+                                     return ours.to(at::kDouble).allclose(right, 1e-5, 2e-6);
+                                   }))
+        << decoupled;
+  }
+}
+
 TEST_P(Kernels, NormsOfGradients) {
-  const torch::Library kernels = install();
+  const auto kernels = install();
   const Tensors gradients = {torch::randn({1'000'003}),           torch::randn({5, 7}).t(),
                              torch::randn({9, 9}).slice(1, 0, 4), torch::tensor(-2.F),
                              torch::randn({3}, at::kDouble),      torch::zeros({0})};
@@ -310,19 +367,6 @@ TEST_P(Kernels, NormsOfGradients) {
   for (const float bad : {NAN, INFINITY}) {
     gradients[0][777'777] = bad;
     EXPECT_FALSE(at::_foreach_norm(gradients)[0].isfinite().item<bool>());
-  }
-}
-
-/// Results and gradients must be finite, infinite or NaN exactly where LibTorch's are.
-void expect_same_edges(const Function& function, const Tensors& inputs, const std::string& what) {
-  const Tensors theirs = differentiate(function, inputs, at::kFloat);
-  const torch::Library kernels = install();
-  const Tensors ours = differentiate(function, inputs, at::kFloat);
-  for (std::size_t index = 0; index < ours.size(); ++index) {
-    EXPECT_TRUE(ours[index].isfinite().equal(theirs[index].isfinite())) << what << ", " << index;
-    EXPECT_TRUE(
-        ours[index].nan_to_num(0, 0, 0).allclose(theirs[index].nan_to_num(0, 0, 0), 1e-3, 1e-3))
-        << what << ", " << index;
   }
 }
 
@@ -341,7 +385,7 @@ TEST_P(Kernels, AttentionGivesZerosForAQueryThatSeesNoKey) {
 
 TEST_P(Kernels, LayersTreatExtremeValuesAsLibTorchDoes) {
   for (const float extreme : {INFINITY, -INFINITY, NAN, 1e12F, -1e12F, 1e-40F, 0.F}) {
-    const Tensor images = torch::randn({4, 8, 6, 6}).contiguous(at::MemoryFormat::ChannelsLast);
+    const Tensor images = torch::randn({64, 8, 12, 12}).contiguous(at::MemoryFormat::ChannelsLast);
     images[1][2][3][4] = extreme;
     const std::string value = std::to_string(extreme);
     expect_same_edges([](const Tensors& in) { return Tensors{at::gelu(in[0], "tanh")}; }, {images},

@@ -17,14 +17,15 @@ class Speed : public EndToEnd {
                        set({"train_dataset={ inherit = false, path = 'std.RandomData' }",
                             "train_dataset.args={ shape = [1, 28, 28], size = 256 }",
                             "validation_dataset=false", "model.path=vision.CNN",
-                            "optimizer.args.lr=0.001", "meta.matmul=onednn"}) +
+                            "optimizer.args.lr=0.001", "meta.matmul=trainer"}) +
                        flags,
                    {"OMP_NUM_THREADS=2"});
   }
 };
 
 TEST_F(Speed, EachSwitchTurnsOffAndOnlyRoundingChanges) {
-  EXPECT_THAT(train_cnn("fast", {}).out, has("in fp32, with oneDNN's products and fast kernels\n"));
+  EXPECT_THAT(train_cnn("fast", {}).out,
+              has("in fp32, with trainer's products and fast kernels\n"));
   EXPECT_THAT(train_cnn("plain", set({"meta={ matmul = 'libtorch', fast_kernels = false }"})).out,
               has("in fp32\n"));
   EXPECT_GT(largest_difference(weights("fast"), weights("plain")), 0);
@@ -43,7 +44,8 @@ TEST_F(Speed, SeveralThreadsResumeBitForBitAndOtherKernelsAreReported) {
 }
 
 TEST_F(Speed, OurOneDnnBindsToNothingOfLibTorchsOwn) {
-  const Outcome outcome = trainer({"-C", "base.toml", "--dry-run"}, {"LD_DEBUG=bindings"});
+  const Outcome outcome =
+      trainer({"-C", "base.toml", "--dry-run", "--set=meta.matmul=onednn"}, {"LD_DEBUG=bindings"});
   int bindings = 0;
   for (const std::string& line : core::split(outcome.err, '\n')) {
     if (line.find("libdnnl") < line.find("] to ") && line.find("4dnnl") != std::string::npos) {
@@ -70,6 +72,39 @@ TEST_F(Speed, BindingThreadsToCoresKeepsTheirNumber) {
   EXPECT_EQ(threads_with({"OMP_PROC_BIND=true"}), threads_with({}));
 }
 
+TEST_F(Speed, ADeferredOutputLayerTrainsAsTheWholeLogitsDo) {
+  write("text.txt", read(source_folder() / "README.md"));
+  const std::string gpt =
+      "path = 'text.GPT', args = { vocab_size = 60000, layers = 1, width = 8, context = 128 }";
+  const Words flags =
+      set({"train_dataset={ path = 'text.Tokens', args = { files = ['text.txt'], cache_dir = "
+           "'cache', context = 128 } }",
+           "train_dataset.dataloader.global_batch_size=16", "validation_dataset=false",
+           "loss_function.args.class_dim=-1", "model={ " + gpt + " }",
+           "trainer={ path = 'text.LanguageModel', train.max_steps = 2 }"});
+  // A loss inside another one is not asked.
+  const Words nested =
+      set({"loss_function={ inherit = false, path = 'std.weighted_sum' }",
+           "loss_function.args.losses.all={ path = 'std.cross_entropy', args.class_dim = -1 }"});
+  const double deferred = train("deferred", flags).peak_mb;
+  // The logits take 490 MB, and so does their gradient.
+  EXPECT_LT(deferred, train("whole", flags + nested).peak_mb - 500);
+  EXPECT_LT(largest_difference(weights("deferred"), weights("whole")), 1e-6);
+}
+
+class SpeedWithPython : public WithPython {};
+
+TEST_F(SpeedWithPython, ImportedPatternsAreFusedAndThoseThatDifferAreNot) {
+  const Json results = python("fusion.py", {});
+  EXPECT_EQ(results["right"]["fused"],
+            Json::parse(R"({"batch_norm_pool_relu": 2, "cross_entropy_with_gradient": 1,
+                                                       "rms_norm": 2, "rope": 1, "swiglu": 1})"));
+  EXPECT_EQ(results["nearly"]["fused"], Json::object());
+  for (const Json& result : results) {
+    EXPECT_LT(result["update_error"], 1e-4);
+  }
+}
+
 class Bench : public WithPython {
  protected:
   void SetUp() override {
@@ -82,10 +117,12 @@ class Bench : public WithPython {
   /// It fails unless all contenders compute the same losses.
   Outcome bench(const Words& arguments) const {
     return Process(Words{"OMP_NUM_THREADS=1", "PYTHONDONTWRITEBYTECODE=1",
-                         "PYTHONPATH=" + (source_folder() / "tools").string(),
+                         "PYTHONPATH=" + (source_folder() / "tools").string() + ":" +
+                             (source_folder() / "tools/python").string(),
                          core::environment_variable("TRAINER_ORACLE_PYTHON").value_or(""), "-m",
                          "benchmark", build_folder() / "bin/trainer", images_, "--quick",
-                         "--window", "1"} +
+                         "--window", "1", "--preload",
+                         build_folder() / "lib/benchmark_preload.so"} +
                    arguments)
         .wait();
   }
@@ -95,11 +132,12 @@ class Bench : public WithPython {
 };
 
 TEST_F(Bench, EveryModelHasItsBaselinesLosses) {
-  const Outcome outcome = bench(
-      {"--json", "--workloads", "cnn", "gpt", "fullsubnet", "--contenders", "trainer", "eager"});
+  const Words workloads = {"cnn", "gpt", "fullsubnet", "resnet-jpeg", "llama-imported", "lora"};
+  const Outcome outcome =
+      bench(Words{"--json", "--contenders", "eager", "--workloads"} + workloads);
   ASSERT_EQ(outcome.status, 0) << outcome;
   const Json rates = Json::parse(outcome.out);
-  for (const char* workload : {"cnn", "gpt", "fullsubnet"}) {
+  for (const std::string& workload : workloads) {
     EXPECT_GT(rates.at(workload).at("trainer"), 0);
     EXPECT_GT(rates.at(workload).at("tuned"), 0);
   }

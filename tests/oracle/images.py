@@ -1,6 +1,7 @@
 """What Pillow and torchvision compute, in files for the vision plugin's tests.
 
 images.py files                  writes images/ of every kind, and expected.safetensors
+images.py twins                  writes JPEG files in images/, and their pixels as PNG in twins/
 images.py damaged                writes images/ that are damaged or no single image, and lists them
 images.py names FILE             prints the class names of an export, and adds litter to a zip
 images.py resnet DEPTH [WEIGHTS] writes inputs.safetensors and expected.safetensors, and without
@@ -81,6 +82,23 @@ def write_files():
     save_file({"input": torch.stack(inputs)}, "expected.safetensors")
 
 
+def write_twins():
+    y, x = np.mgrid[0:211, 0:317]
+    planes = np.stack([0.8 * x, 1.2 * y, 128 + 100 * np.sin(x / 17) * np.cos(y / 23)], 2)
+    noise = np.random.default_rng(0).normal(0, 20, planes.shape)
+    photo = Image.fromarray((planes + noise).clip(0, 255).astype(np.uint8))
+    for folder in ("images/only", "twins/only"):
+        Path(folder).mkdir(parents=True)
+    for number in range(96):
+        exif = Image.Exif()
+        exif[0x0112] = 1 + number % 8
+        file = f"images/only/{number:02}.jpg"
+        image = photo.convert("L") if number % 7 == 0 else photo
+        image.save(file, exif=exif, subsampling=number % 3, progressive=number % 5 == 0)
+        upright = ImageOps.exif_transpose(Image.open(file))
+        upright.save(f"twins/only/{number:02}.png", compress_level=0)
+
+
 def write_damaged():
     """Files of which a decoder could give a part, or something else."""
     noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8))
@@ -99,6 +117,8 @@ def write_damaged():
     (folder / "whole with stray bytes.jpg").write_bytes(stray)
     (folder / "cut with stray bytes.jpg").write_bytes(stray[:-500])
     plain = Path("plain.jpg").read_bytes()
+    for share in (30, 95):
+        (folder / f"plain cut {share}.jpg").write_bytes(plain[: len(plain) * share // 100])
     (folder / "zeros.jpg").write_bytes(plain[:-200] + bytes(4000))
     for codec, image in {"jpeg": noise, "group4": noise.convert("1")}.items():
         image.save("strips.tif", compression=codec)
@@ -146,6 +166,7 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     commands = {
         "files": write_files,
+        "twins": write_twins,
         "damaged": write_damaged,
         "names": read_names,
         "resnet": write_resnet,

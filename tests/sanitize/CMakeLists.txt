@@ -21,7 +21,7 @@ target_link_libraries(fuzz_parsers PRIVATE Crc32c::crc32c tomlplusplus::tomlplus
 
 add_sanitized(fuzz_exported fuzzer,address,undefined tests/sanitize/fuzz_exported.cpp
   plugins/pytorch/arithmetic.cpp plugins/pytorch/exported.cpp plugins/pytorch/expression.cpp plugins/pytorch/graph.cpp
-  plugins/pytorch/graph_reader.cpp plugins/pytorch/imported.cpp plugins/pytorch/passes.cpp plugins/pytorch/program.cpp
+  plugins/pytorch/fusion.cpp plugins/pytorch/graph_reader.cpp plugins/pytorch/imported.cpp plugins/pytorch/passes.cpp plugins/pytorch/program.cpp
   plugins/pytorch/schema.cpp plugins/pytorch/shapes.cpp plugins/pytorch/torchscript.cpp)
 target_link_libraries(fuzz_exported PRIVATE ZLIB::ZLIB)
 

@@ -141,19 +141,42 @@ TEST_F(ImagesWithPython, OfEveryKindGivePillowsPixels) {
   EXPECT_THAT(train("cut").err, has("turned 1.jpg cannot be read"));
 }
 
+TEST_F(ImagesWithPython, CroppedWhileDecodingAreTheWholeImagesCrops) {
+  python("images.py", {"twins"});
+  const auto differences = [](const std::string& size) {
+    const std::string args = "train_dataset.args={ min_crop_area = 0.02, size = " + size + " }";
+    const at::Tensor cropped = first_batch({args, "model.args.stem=imagenet"}).at("input");
+    return (cropped -
+            first_batch({args, "model.args.stem=imagenet", "train_dataset.args.root=twins"})
+                .at("input"))
+               .abs() *
+           255;
+  };
+  EXPECT_EQ(differences("54").max().item<double>(), 0);
+  // For so small a result, most crops are decoded at a lower resolution, down to an eighth. That
+  // moves their edges by up to 4 pixels, in which the red and green ramps rise by up to 5 levels.
+  const at::Tensor scaled = differences("10").narrow(1, 0, 2);
+  EXPECT_THAT(scaled.mean().item<double>(), AllOf(::testing::Gt(0), ::testing::Lt(2.5)));
+  // The noise of the picture adds as much again.
+  EXPECT_LT(scaled.max().item<double>(), 10);
+}
+
 TEST_F(ImagesWithPython, AreReadWholeOrNamed) {
   const Words names = python("images.py", {"damaged"});
-  const std::string warnings =
-      train("run", set({"train_dataset.dataloader.max_skipped_share=1"})).err;
-  for (const std::string& name : names) {
-    EXPECT_EQ(warnings.find(name + " cannot be read") == std::string::npos,
-              name.starts_with("whole"))
-        << name << "\n"
-        << warnings;
+  for (const std::string area : {"false", "0.01"}) {
+    const std::string warnings = train(area, set({"train_dataset.dataloader.max_skipped_share=1",
+                                                  "train_dataset.args.min_crop_area=" + area}))
+                                     .err;
+    for (const std::string& name : names) {
+      EXPECT_EQ(warnings.find("/" + name + " cannot be read") == std::string::npos,
+                name.starts_with("whole"))
+          << name << "\n"
+          << warnings;
+    }
+    EXPECT_EQ(summary(area)["samples"], 2);
+    EXPECT_THAT(warnings,
+                has("several pages", "an animation", "not unsigned integers", "a GIF image"));
   }
-  EXPECT_EQ(summary("run")["samples"], 2);
-  EXPECT_THAT(warnings,
-              has("several pages", "an animation", "not unsigned integers", "a GIF image"));
 }
 
 TEST_F(ImagesWithPython, ResNetsMatchTorchvision) {

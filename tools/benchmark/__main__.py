@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import signal
 import sys
 import tempfile
 from dataclasses import replace
@@ -46,7 +45,9 @@ def parse_options() -> argparse.Namespace:
     if not options.preload or options.device == "cuda":
         unavailable = ["preloaded-eager", "preloaded-compiled"]
         if set(unavailable) & set(options.contenders or []):
-            parser.error("the preloaded contenders need tools/bench, the CPU and the pinned LibTorch")
+            parser.error(
+                "the preloaded contenders need tools/bench, the CPU and the pinned LibTorch"
+            )
         left_out += unavailable
     options.contenders = options.contenders or [name for name in CONTENDERS if name not in left_out]
     if options.chart and not options.chart.parent.is_dir():
@@ -87,9 +88,6 @@ def compare(bench: Bench, workload: Workload, options: argparse.Namespace) -> Re
 
 def main() -> None:
     options = parse_options()
-    # The contenders never end by themselves, so an exit has to unwind the stack.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda received, _: sys.exit(128 + received))
     workloads = [WORKLOADS[name] for name in dict.fromkeys(options.workloads)]
     with tempfile.TemporaryDirectory(prefix="trainer-bench-") as folder:
         bench = Bench(options.binary.resolve(), Path(folder), options.set, options.preload)

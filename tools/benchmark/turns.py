@@ -4,6 +4,7 @@ Programs that take short turns all meet the same state of a machine whose speed 
 """
 
 import contextlib
+import ctypes
 import os
 import signal
 import subprocess
@@ -25,6 +26,12 @@ def with_descendants(pid: int) -> list[int]:
     return family
 
 
+def end_with_parent() -> None:
+    """A contender never ends by itself, and the benchmark may be killed."""
+    set_parent_death_signal = 1
+    ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGKILL)
+
+
 class Program:
     """It starts in its first turn, and is killed at the end of a `with` block."""
 
@@ -35,7 +42,12 @@ class Program:
         self.turns: list[tuple[float, float]] = []
         with log.open("wb") as output:
             self.process = subprocess.Popen(
-                command, cwd=folder, env=environment, stdout=output, stderr=subprocess.STDOUT
+                command,
+                cwd=folder,
+                env=environment,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                preexec_fn=end_with_parent,
             )
         self.family = [self.process.pid]
 

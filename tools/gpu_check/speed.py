@@ -1,24 +1,39 @@
 """The benchmark, as checks. Each one also fails if its contenders compute different losses."""
 
 import json
+import os
 import shutil
 import sys
 from functools import partial
+from importlib.util import find_spec
 
 from gpu_check.cases import Case
 from gpu_check.machine import Machine, OutOfTime, Skipped
 
-WORKLOADS = ("mlp", "cnn", "gpt", "fullsubnet")
+# With the library that has the baseline's model.
+WORKLOADS = {
+    "mlp": "torch",
+    "cnn": "torch",
+    "gpt": "torch",
+    "fullsubnet": "torch",
+    "resnet-jpeg": "torchvision",
+    "llama-imported": "transformers",
+    "lora": "transformers",
+}
 
 
 def race(workload: str, rival: str, machine: Machine) -> str:
+    if find_spec(WORKLOADS[workload]) is None:
+        raise Skipped(f"its baseline needs {WORKLOADS[workload]}")
     contenders = ["trainer", *(["graphs"] * machine.on_gpu), rival]
     printed = machine.execute(
         [
             *(sys.executable, "-m", "benchmark", machine.trainer, machine.data / "fashion-mnist"),
             *("--quick", "--json", "--device", machine.device),
             *("--workloads", workload, "--contenders", *contenders),
-        ]
+        ],
+        # The wheel's trainer_cpp, which exports the Llama, is beside its command.
+        PYTHONPATH=f"{os.environ['PYTHONPATH']}:{machine.trainer.parent}",
     )
     rates = json.loads(printed[printed.rindex("\n{\n") :])[workload]
     theirs = rates.pop("tuned")

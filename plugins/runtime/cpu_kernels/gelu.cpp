@@ -16,26 +16,32 @@ using at::Tensor;
 constexpr auto kLinear = static_cast<float>(2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
 constexpr float kCubic = kLinear * 0.044715F;
 
-TRAINER_VECTORIZED void gelu_values(const float* input, float* output, int64_t count) {
+template <class Value>
+void gelu_values(const Value* input, Value* output, int64_t count) {
+  vectorized([=] {
 #pragma omp simd
-  for (int64_t at = 0; at < count; ++at) {
-    const float x = input[at];
-    output[at] = x / (1 + exp_of(-x * (kLinear + (kCubic * x * x))));
-  }
+    for (int64_t at = 0; at < count; ++at) {
+      const float x = load(input[at]);
+      store(output[at], x / (1 + exp_of(-x * (kLinear + (kCubic * x * x)))));
+    }
+  });
 }
 
-TRAINER_VECTORIZED void gelu_slopes(const float* gradient, const float* input, float* output,
-                                    int64_t count) {
+template <class Value>
+void gelu_slopes(const Value* gradient, const Value* input, Value* output, int64_t count) {
+  vectorized([=] {
 #pragma omp simd
-  for (int64_t at = 0; at < count; ++at) {
-    const float x = input[at];
-    const float gate = sigmoid_of(x * (kLinear + (kCubic * x * x)));
-    output[at] = gradient[at] * gate * (1 + (x * (1 - gate) * (kLinear + (3 * kCubic * x * x))));
-  }
+    for (int64_t at = 0; at < count; ++at) {
+      const float x = load(input[at]);
+      const float gate = sigmoid_of(x * (kLinear + (kCubic * x * x)));
+      store(output[at],
+            load(gradient[at]) * gate * (1 + (x * (1 - gate) * (kLinear + (3 * kCubic * x * x)))));
+    }
+  });
 }
 
 bool serves_gelu(const Tensor& input, std::string_view approximate) {
-  return approximate == "tanh" && hold_floats(input) && input.is_non_overlapping_and_dense();
+  return approximate == "tanh" && hold_reals(input) && input.is_non_overlapping_and_dense();
 }
 
 Tensor gelu(const Tensor& input, std::string_view approximate) {
@@ -43,22 +49,26 @@ Tensor gelu(const Tensor& input, std::string_view approximate) {
     return at::cpu::gelu(input, approximate);
   }
   Tensor output = at::empty_like(input);
-  at::parallel_for(0, input.numel(), kGrain, [&](int64_t first, int64_t end) {
-    gelu_values(input.const_data_ptr<float>() + first, output.data_ptr<float>() + first,
-                end - first);
+  with_type(input.scalar_type(), [&]<class Value>() {
+    at::parallel_for(0, input.numel(), kGrain, [&](int64_t first, int64_t end) {
+      gelu_values(input.const_data_ptr<Value>() + first, output.data_ptr<Value>() + first,
+                  end - first);
+    });
   });
   return output;
 }
 
 Tensor gelu_backward(const Tensor& gradient, const Tensor& input, std::string_view approximate) {
-  if (!serves_gelu(input, approximate) || !hold_floats(gradient) ||
+  if (!serves_gelu(input, approximate) || !hold_reals(gradient, input) ||
       gradient.sizes() != input.sizes() || gradient.strides() != input.strides()) {
     return at::cpu::gelu_backward(gradient, input, approximate);
   }
   Tensor output = at::empty_like(input);
-  at::parallel_for(0, input.numel(), kGrain, [&](int64_t first, int64_t end) {
-    gelu_slopes(gradient.const_data_ptr<float>() + first, input.const_data_ptr<float>() + first,
-                output.data_ptr<float>() + first, end - first);
+  with_type(input.scalar_type(), [&]<class Value>() {
+    at::parallel_for(0, input.numel(), kGrain, [&](int64_t first, int64_t end) {
+      gelu_slopes(gradient.const_data_ptr<Value>() + first, input.const_data_ptr<Value>() + first,
+                  output.data_ptr<Value>() + first, end - first);
+    });
   });
   return output;
 }

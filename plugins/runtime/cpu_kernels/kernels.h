@@ -1,8 +1,8 @@
 #pragma once
 
 // Kernels that stand in for LibTorch's own, below autograd, so that every plugin gets them. Each
-// serves fp32 in the layouts that training meets, and hands any other case back to LibTorch. With
-// one thread count on one kind of processor, each gives the same bits every time.
+// serves fp32 and bf16 in the layouts that training meets, and hands any other case back to
+// LibTorch. With one thread count on one kind of processor, each gives the same bits every time.
 
 #include <ATen/core/Tensor.h>
 #include <torch/library.h>
@@ -14,10 +14,13 @@ namespace trainer::cpu_kernels {
 using host::is_given;
 using host::MaybeTensor;
 
+void add_adam(torch::Library& library);
 void add_attention(torch::Library& library);
 void add_batch_norm(torch::Library& library);
+void add_convolution(torch::Library& library);
 void add_gelu(torch::Library& library);
 void add_gemm(torch::Library& library);
+void add_gemm_by_onednn(torch::Library& library);
 void add_lstm(torch::Library& library);
 void add_max_pool(torch::Library& library);
 void add_norm(torch::Library& library);
@@ -25,10 +28,25 @@ void add_norm(torch::Library& library);
 /// The values that are worth waking another thread for.
 constexpr std::int64_t kGrain = 8192;
 
-/// Whether each tensor has values, in fp32, in this processor's memory.
+constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
+
+/// Whether each tensor has values of this type in this processor's memory.
+template <class... Tensors>
+bool hold(at::ScalarType type, const Tensors&... tensors) {
+  return ((tensors.is_cpu() && tensors.layout() == at::kStrided && tensors.scalar_type() == type &&
+           tensors.numel() > 0) &&
+          ...);
+}
+
 template <class... Tensors>
 bool hold_floats(const Tensors&... tensors) {
-  return ((tensors.is_cpu() && tensors.scalar_type() == at::kFloat && tensors.numel() > 0) && ...);
+  return hold(at::kFloat, tensors...);
+}
+
+/// Whether all are in fp32, or all in bf16.
+template <class... Tensors>
+bool hold_reals(const Tensors&... tensors) {
+  return hold(at::kFloat, tensors...) || hold(at::kBFloat16, tensors...);
 }
 
 }  // namespace trainer::cpu_kernels

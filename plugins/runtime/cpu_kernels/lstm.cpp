@@ -6,7 +6,7 @@
 #include <ATen/Parallel.h>
 
 #include "plugins/runtime/cpu_kernels/kernels.h"
-#include "plugins/runtime/cpu_kernels/matrix.h"
+#include "plugins/runtime/cpu_kernels/product.h"
 #include "plugins/runtime/cpu_kernels/vector_math.h"
 
 namespace trainer::cpu_kernels {
@@ -22,45 +22,90 @@ constexpr int64_t kRowsAtATime = 512;
 enum Part : std::uint8_t { kInput, kForget, kUpdate, kOutput, kCell, kParts };
 constexpr int64_t kGates = kCell;
 
-TRAINER_VECTORIZED void lstm_cell(const float* sums, const float* bias, const float* cell_before,
-                                  float* kept, float* hidden, int64_t units) {
+/// `state` is the cell, which stays in fp32 from one frame to the next.
+template <class Value>
+void lstm_cell(const Value* sums, const float* bias, float* state, Value* kept, Value* hidden,
+               int64_t units) {
+  vectorized([=] {
 #pragma omp simd
-  for (int64_t unit = 0; unit < units; ++unit) {
-    const auto at = [&](Part part) { return (part * units) + unit; };
-    const float input = sigmoid_of(sums[at(kInput)] + bias[at(kInput)]);
-    const float forget = sigmoid_of(sums[at(kForget)] + bias[at(kForget)]);
-    const float update = tanh_of(sums[at(kUpdate)] + bias[at(kUpdate)]);
-    const float output = sigmoid_of(sums[at(kOutput)] + bias[at(kOutput)]);
-    const float cell = (forget * cell_before[unit]) + (input * update);
-    kept[at(kInput)] = input;
-    kept[at(kForget)] = forget;
-    kept[at(kUpdate)] = update;
-    kept[at(kOutput)] = output;
-    kept[at(kCell)] = cell;
-    hidden[unit] = output * tanh_of(cell);
-  }
+    for (int64_t unit = 0; unit < units; ++unit) {
+      const auto at = [&](Part part) { return (part * units) + unit; };
+      const float input = sigmoid_of(load(sums[at(kInput)]) + bias[at(kInput)]);
+      const float forget = sigmoid_of(load(sums[at(kForget)]) + bias[at(kForget)]);
+      const float update = tanh_of(load(sums[at(kUpdate)]) + bias[at(kUpdate)]);
+      const float output = sigmoid_of(load(sums[at(kOutput)]) + bias[at(kOutput)]);
+      const float cell = (forget * state[unit]) + (input * update);
+      state[unit] = cell;
+      store(kept[at(kInput)], input);
+      store(kept[at(kForget)], forget);
+      store(kept[at(kUpdate)], update);
+      store(kept[at(kOutput)], output);
+      store(kept[at(kCell)], cell);
+      store(hidden[unit], output * tanh_of(cell));
+    }
+  });
 }
 
 /// `cell_gradient` goes from this frame's to that of the frame before.
-TRAINER_VECTORIZED void lstm_cell_backward(const float* kept, const float* cell_before,
-                                           const float* from_output, const float* from_next_frame,
-                                           float* cell_gradient, float* slopes, int64_t units) {
+template <class Value>
+void lstm_cell_backward(const Value* kept, const Value* cell_before, const Value* from_output,
+                        const Value* from_next_frame, float* cell_gradient, Value* slopes,
+                        int64_t units) {
+  vectorized([=] {
 #pragma omp simd
-  for (int64_t unit = 0; unit < units; ++unit) {
-    const auto at = [&](Part part) { return (part * units) + unit; };
-    const float input = kept[at(kInput)];
-    const float forget = kept[at(kForget)];
-    const float update = kept[at(kUpdate)];
-    const float output = kept[at(kOutput)];
-    const float squashed = tanh_of(kept[at(kCell)]);
-    const float hidden = from_output[unit] + from_next_frame[unit];
-    const float cell = cell_gradient[unit] + (hidden * output * (1 - (squashed * squashed)));
-    slopes[at(kInput)] = cell * update * input * (1 - input);
-    slopes[at(kForget)] = cell * cell_before[unit] * forget * (1 - forget);
-    slopes[at(kUpdate)] = cell * input * (1 - (update * update));
-    slopes[at(kOutput)] = hidden * squashed * output * (1 - output);
-    cell_gradient[unit] = cell * forget;
+    for (int64_t unit = 0; unit < units; ++unit) {
+      const auto at = [&](Part part) { return (part * units) + unit; };
+      const float input = load(kept[at(kInput)]);
+      const float forget = load(kept[at(kForget)]);
+      const float update = load(kept[at(kUpdate)]);
+      const float output = load(kept[at(kOutput)]);
+      const float squashed = tanh_of(load(kept[at(kCell)]));
+      const float hidden = load(from_output[unit]) + load(from_next_frame[unit]);
+      const float cell = cell_gradient[unit] + (hidden * output * (1 - (squashed * squashed)));
+      store(slopes[at(kInput)], cell * update * input * (1 - input));
+      store(slopes[at(kForget)], cell * load(cell_before[unit]) * forget * (1 - forget));
+      store(slopes[at(kUpdate)], cell * input * (1 - (update * update)));
+      store(slopes[at(kOutput)], hidden * squashed * output * (1 - output));
+      cell_gradient[unit] = cell * forget;
+    }
+  });
+}
+
+/// The right operand of many products. In fp32 it is packed once. In bf16 the products are
+/// LibTorch's, which has the processor's instructions for them.
+class Factor {
+ public:
+  explicit Factor(Tensor matrix) : matrix_(std::move(matrix)) {
+    if (hold_floats(matrix_)) {
+      panels_ = buffer_.emplace(matrix_.size(0), matrix_.size(1)).pack(Matrix::of(matrix_));
+    }
   }
+
+  void multiply_into(const Tensor& result, const Tensor& left, bool accumulates = false) const {
+    if (buffer_) {
+      multiply(Matrix::of(result), Matrix::of(left), panels_, {.accumulates = accumulates});
+    } else {
+      accumulates ? result.add_(left.mm(matrix_)) : result.copy_(left.mm(matrix_));
+    }
+  }
+
+ private:
+  Tensor matrix_;
+  std::optional<PanelBuffer> buffer_;
+  Panels panels_;
+};
+
+/// `sums` is in fp32, whatever the operands' type.
+void add_product(const Tensor& sums, const Tensor& left, const Tensor& right) {
+  if (hold_floats(left)) {
+    multiply(Matrix::of(sums), Matrix::of(left), Matrix::of(right), {.accumulates = true});
+  } else {
+    sums.add_(left.mm(right).to(at::kFloat));
+  }
+}
+
+Tensor copy_in(at::ScalarType type, const Tensor& tensor) {
+  return at::empty(tensor.sizes(), type).copy_(tensor);
 }
 
 /// From [frames, sequences, n] to rows, in the order in which this direction reads them.
@@ -81,7 +126,7 @@ struct Layer {
   Tensor first_hidden;
   Tensor first_cell;
   Tensor hidden = {};
-  /// The gates and the cell. Without gradients, it has only two frames, which take turns.
+  /// The gates and the cell. Without gradients, it has only the latest frame.
   Tensor kept = {};
 
   static Layer of(const Tensor& input, const Tensor& input_weight, const Tensor& hidden_weight,
@@ -100,15 +145,20 @@ struct Layer {
     return std::min(frames(), at::divup(kRowsAtATime, sequences()));
   }
 
-  Matrix frames_of(const Tensor& tensor, int64_t first, int64_t count = 1) const {
-    return Matrix::of(tensor).rows(first * sequences() % tensor.size(0), count * sequences());
+  Tensor frames_of(const Tensor& tensor, int64_t first, int64_t count = 1) const {
+    return tensor.narrow(0, first * sequences() % tensor.size(0), count * sequences());
   }
-  Matrix hidden_before(int64_t frame) const {
-    return frame == 0 ? Matrix::of(first_hidden) : frames_of(hidden, frame - 1);
+  Tensor hidden_before(int64_t frame) const {
+    return frame == 0 ? first_hidden : frames_of(hidden, frame - 1);
   }
-  Matrix cell_before(int64_t frame) const {
-    return frame == 0 ? Matrix::of(first_cell)
-                      : frames_of(kept, frame - 1).columns(kCell * units(), units());
+  Tensor cell_before(int64_t frame) const {
+    return frame == 0 ? first_cell : frames_of(kept, frame - 1).narrow(1, kCell * units(), units());
+  }
+  /// For the gates of the frames at hand. LibTorch's products would copy rows that are spaced.
+  Tensor empty_gates() const {
+    const int64_t rows = frames_at_a_time() * sequences();
+    return hold_floats(inputs) ? scratch_matrix(rows, kGates * units())
+                               : at::empty({rows, kGates * units()}, inputs.options());
   }
 
   template <class Work>
@@ -121,23 +171,30 @@ struct Layer {
                      });
   }
 
-  void forward(const Tensor& bias) const {
-    const Tensor sums = scratch_matrix(frames_at_a_time() * sequences(), kGates * units());
-    const int64_t width = units();
+  /// Returns the last cell.
+  template <class Value>
+  Tensor forward(const Tensor& bias) const {
+    using Rows = MatrixOf<Value>;
+    const Factor of_inputs(input_weight.t());
+    const Factor of_hidden(hidden_weight.t());
+    const Tensor sums = empty_gates();
+    const Tensor state = copy_in(at::kFloat, first_cell);
+    const Matrix cells = Matrix::of(state);
     for (int64_t frame = 0; frame < frames(); ++frame) {
       if (frame % frames_at_a_time() == 0) {
         const int64_t count = std::min(frames_at_a_time(), frames() - frame);
-        multiply(frames_of(sums, 0, count), frames_of(inputs, frame, count),
-                 Matrix::of(input_weight).t());
+        of_inputs.multiply_into(frames_of(sums, 0, count), frames_of(inputs, frame, count));
       }
-      const Matrix gates = frames_of(sums, frame);
-      multiply(gates, hidden_before(frame), Matrix::of(hidden_weight).t(), 1, 1);
-      for_each_sequence([&, cells = cell_before(frame), keep = frames_of(kept, frame),
-                         outputs = frames_of(hidden, frame),
+      const Tensor own = frames_of(sums, frame);
+      of_hidden.multiply_into(own, hidden_before(frame), /*accumulates=*/true);
+      for_each_sequence([&, gates = Rows::of(own), keep = Rows::of(frames_of(kept, frame)),
+                         outputs = Rows::of(frames_of(hidden, frame)),
                          biases = bias.const_data_ptr<float>()](int64_t row) {
-        lstm_cell(gates.row(row), biases, cells.row(row), keep.row(row), outputs.row(row), width);
+        lstm_cell(gates.row(row), biases, cells.row(row), keep.row(row), outputs.row(row),
+                  cells.width);
       });
     }
+    return state.to(inputs.scalar_type());
   }
 };
 
@@ -147,24 +204,28 @@ struct LayerBackward : Layer {
   Tensor hidden_gradient;
   Tensor cell_gradient;
   Tensor input_gradient = at::empty_like(inputs);
-  Tensor input_weight_gradient = at::zeros_like(input_weight);
-  Tensor hidden_weight_gradient = at::zeros_like(hidden_weight);
+  Tensor input_weight_gradient = at::zeros(input_weight.sizes(), at::kFloat);
+  Tensor hidden_weight_gradient = at::zeros(hidden_weight.sizes(), at::kFloat);
   Tensor bias_gradient = at::zeros({kGates * units()}, at::kFloat);
-  /// The gradient of the gates' sums, for the frames at hand.
-  Tensor slopes = scratch_matrix(frames_at_a_time() * sequences(), kGates* units());
+  /// The gradient of the gates' sums.
+  Tensor slopes = empty_gates();
+  Factor to_inputs{input_weight};
+  Factor to_hidden{hidden_weight};
 
+  template <class Value>
   void backward() const {
-    const int64_t width = units();
-    const Matrix carried = Matrix::of(hidden_gradient);
+    using Rows = MatrixOf<Value>;
+    const Rows carried = Rows::of(hidden_gradient);
     const Matrix carried_cells = Matrix::of(cell_gradient);
     for (int64_t frame = frames() - 1; frame >= 0; --frame) {
-      const Matrix gates = frames_of(slopes, frame);
-      for_each_sequence([&, cells = cell_before(frame), keep = frames_of(kept, frame),
-                         outputs = frames_of(output_gradient, frame)](int64_t row) {
+      const Tensor own = frames_of(slopes, frame);
+      for_each_sequence([&, gates = Rows::of(own), cells = Rows::of(cell_before(frame)),
+                         keep = Rows::of(frames_of(kept, frame)),
+                         outputs = Rows::of(frames_of(output_gradient, frame))](int64_t row) {
         lstm_cell_backward(keep.row(row), cells.row(row), outputs.row(row), carried.row(row),
-                           carried_cells.row(row), gates.row(row), width);
+                           carried_cells.row(row), gates.row(row), carried.width);
       });
-      multiply(carried, gates, Matrix::of(hidden_weight));
+      to_hidden.multiply_into(hidden_gradient, own);
       if (frame % frames_at_a_time() == 0) {
         add_frames(frame, std::min(frames_at_a_time(), frames() - frame));
       }
@@ -172,19 +233,18 @@ struct LayerBackward : Layer {
   }
 
   void add_frames(int64_t first, int64_t count) const {
-    const Matrix gates = frames_of(slopes, 0, count);
-    multiply(frames_of(input_gradient, first, count), gates, Matrix::of(input_weight));
-    multiply(Matrix::of(input_weight_gradient), gates.t(), frames_of(inputs, first, count), 1, 1);
-    bias_gradient.add_(slopes.narrow(0, 0, gates.height).sum(0));
+    const Tensor gates = frames_of(slopes, 0, count);
+    to_inputs.multiply_into(frames_of(input_gradient, first, count), gates);
+    add_product(input_weight_gradient, gates.t(), frames_of(inputs, first, count));
+    bias_gradient.add_(gates.sum(0));
     // The state before frame 0 lies apart from the others.
     const int64_t apart = first == 0 ? 1 : 0;
-    const Matrix weight = Matrix::of(hidden_weight_gradient);
     if (apart > 0) {
-      multiply(weight, frames_of(slopes, 0).t(), hidden_before(0), 1, 1);
+      add_product(hidden_weight_gradient, frames_of(slopes, 0).t(), first_hidden);
     }
     if (count > apart) {
-      multiply(weight, frames_of(slopes, apart, count - apart).t(),
-               frames_of(hidden, first + apart - 1, count - apart), 1, 1);
+      add_product(hidden_weight_gradient, frames_of(slopes, apart, count - apart).t(),
+                  frames_of(hidden, first + apart - 1, count - apart));
     }
   }
 };
@@ -195,10 +255,10 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> lstm_layer(
     const Tensor& input_bias, const Tensor& hidden_bias, const Tensor& hidden, const Tensor& cell,
     bool reverse, at::IntArrayRef batch_sizes, int64_t mode, int64_t units, int64_t layers,
     bool has_biases, bool bidirectional, bool batch_first, bool training) {
-  const auto has_shape = [](const Tensor& tensor, at::IntArrayRef shape) {
-    return hold_floats(tensor) && tensor.sizes() == shape;
+  const auto has_shape = [&](const Tensor& tensor, at::IntArrayRef shape) {
+    return hold_reals(input, tensor) && tensor.sizes() == shape;
   };
-  if (!hold_floats(input) || input.dim() != 3 || !batch_sizes.empty() ||
+  if (input.dim() != 3 || !batch_sizes.empty() ||
       !has_shape(input_weight, {kGates * units, input.size(2)}) ||
       !has_shape(hidden_weight, {kGates * units, units}) ||
       !has_shape(hidden, {input.size(1), units}) || !has_shape(cell, hidden.sizes()) ||
@@ -211,17 +271,15 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> lstm_layer(
   const int64_t frames = input.size(0);
   const int64_t sequences = input.size(1);
   Layer layer = Layer::of(input, input_weight, hidden_weight, hidden, cell, reverse);
-  layer.hidden = at::empty({frames * sequences, units}, at::kFloat);
-  layer.kept = at::empty({(at::GradMode::is_enabled() ? frames : 2) * sequences, kParts * units},
-                         at::kFloat);
-  layer.forward(has_biases ? input_bias + hidden_bias : at::zeros({kGates * units}, at::kFloat));
-  const auto last_of = [&](const Tensor& rows) {
-    return rows.narrow(0, (frames - 1) * sequences % rows.size(0), sequences)
-        .slice(1, -units)
-        .clone(at::MemoryFormat::Contiguous);
-  };
-  return {as_given(layer.hidden, sequences, reverse), last_of(layer.hidden), last_of(layer.kept),
-          layer.kept};
+  layer.hidden = at::empty({frames * sequences, units}, input.options());
+  layer.kept = at::empty({(at::GradMode::is_enabled() ? frames : 1) * sequences, kParts * units},
+                         input.options());
+  const Tensor bias = has_biases ? copy_in(at::kFloat, input_bias).add_(hidden_bias)
+                                 : at::zeros({kGates * units}, at::kFloat);
+  const Tensor last_cell =
+      with_type(input.scalar_type(), [&]<class Value>() { return layer.forward<Value>(bias); });
+  return {as_given(layer.hidden, sequences, reverse),
+          layer.frames_of(layer.hidden, frames - 1).clone(), last_cell, layer.kept};
 }
 
 std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor> lstm_layer_backward(
@@ -233,15 +291,15 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor> lstm_layer_ba
     bool has_biases, bool training, bool bidirectional, at::IntArrayRef batch_sizes,
     bool batch_first, const Tensor& kept) {
   // What oneDNN keeps is bytes.
-  if (kept.scalar_type() != at::kFloat) {
+  if (kept.scalar_type() == at::kByte) {
     return at::cpu::mkldnn_rnn_layer_backward(
         input, input_weight, hidden_weight, input_bias, hidden_bias, hidden, cell, output,
         last_hidden, last_cell, output_gradient, hidden_gradient, cell_gradient, reverse, mode,
         units, layers, has_biases, training, bidirectional, batch_sizes, batch_first, kept);
   }
-  const auto own_copy = [&](const MaybeTensor& gradient) {
-    return is_given(gradient) ? gradient.value().clone(at::MemoryFormat::Contiguous)
-                              : at::zeros(hidden.sizes(), at::kFloat);
+  const at::ScalarType type = input.scalar_type();
+  const auto own_copy = [&](const MaybeTensor& gradient, at::ScalarType own) {
+    return is_given(gradient) ? copy_in(own, gradient.value()) : at::zeros(hidden.sizes(), own);
   };
   Layer layer = Layer::of(input, input_weight, hidden_weight, hidden, cell, reverse);
   layer.hidden = as_read(output, reverse);
@@ -249,16 +307,16 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor> lstm_layer_ba
   const LayerBackward pass{
       layer,
       // frames_of wraps around, so one frame of zeros stands for all.
-      is_given(output_gradient) ? as_read(output_gradient.value(), reverse) : own_copy({}),
-      own_copy(hidden_gradient), own_copy(cell_gradient)};
-  pass.backward();
+      is_given(output_gradient) ? as_read(output_gradient.value(), reverse) : own_copy({}, type),
+      own_copy(hidden_gradient, type), own_copy(cell_gradient, at::kFloat)};
+  with_type(type, [&]<class Value>() { pass.backward<Value>(); });
   return {as_given(pass.input_gradient, pass.sequences(), reverse),
-          pass.input_weight_gradient,
-          pass.hidden_weight_gradient,
-          has_biases ? pass.bias_gradient : Tensor(),
-          has_biases ? pass.bias_gradient.clone() : Tensor(),
+          pass.input_weight_gradient.to(type),
+          pass.hidden_weight_gradient.to(type),
+          has_biases ? copy_in(type, pass.bias_gradient) : Tensor(),
+          has_biases ? copy_in(type, pass.bias_gradient) : Tensor(),
           pass.hidden_gradient,
-          pass.cell_gradient};
+          pass.cell_gradient.to(type)};
 }
 
 }  // namespace

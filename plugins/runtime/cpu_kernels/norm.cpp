@@ -13,8 +13,9 @@ namespace {
 
 using at::Tensor;
 
-TRAINER_VECTORIZED float sum_of_squares(const float* values, int64_t count) {
-  return dot_of(values, values, count);
+float sum_of_squares(const float* values, int64_t count) {
+  return vectorized(
+      [=] { return sum_of(count, [=](int64_t at) { return values[at] * values[at]; }); });
 }
 
 Tensor euclidean_norm(const Tensor& tensor) {

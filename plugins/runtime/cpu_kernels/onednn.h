@@ -1,11 +1,15 @@
 #pragma once
 
-#include <dnnl.h>
+#include "plugins/runtime/cpu_kernels/matrix.h"
 
 namespace trainer::cpu_kernels {
 
-/// oneDNN's fp32 matrix product. LibTorch contains oneDNN, but does not export this, so the first
-/// call loads a copy of our own. Throws an Error if that fails.
-decltype(&dnnl_sgemm) onednn_sgemm();
+/// LibTorch contains oneDNN, but does not export its matrix product, so this loads a copy of our
+/// own. Throws an Error if that fails.
+void load_onednn();
+
+/// result = left * right, plus the old result if it `accumulates`. `result` is not transposed.
+void multiply_by_onednn(const Matrix& result, const Matrix& left, const Matrix& right,
+                        bool accumulates);
 
 }  // namespace trainer::cpu_kernels

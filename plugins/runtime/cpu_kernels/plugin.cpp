@@ -5,8 +5,8 @@
 #include <c10/core/CPUAllocator.h>
 
 #include "plugins/runtime/cpu_kernels/allocator.h"
+#include "plugins/runtime/cpu_kernels/fused.h"
 #include "plugins/runtime/cpu_kernels/kernels.h"
-#include "plugins/runtime/cpu_kernels/onednn.h"
 #include "plugins/runtime/cpu_kernels/processor.h"
 #include "sdk/host/operator_override.h"
 
@@ -33,7 +33,7 @@ class CpuKernelPlugin : public host::KernelPlugin {
       c10::SetCPUAllocator(&caching_allocator(), /*priority=*/1);
     }
     const Kernels kernels = Kernels::choose(options);
-    installed_.emplace(kernels.install());
+    installed_ = kernels.install();
     if (kernels.layers) {
       flush_denormals();
     }
@@ -43,40 +43,54 @@ class CpuKernelPlugin : public host::KernelPlugin {
   bool has_fast_bf16() const override { return has_bf16(); }
 
  private:
-  std::optional<torch::Library> installed_;
+  std::vector<torch::Library> installed_;
 };
 
 }  // namespace
 
 Kernels Kernels::choose(const host::KernelOptions& options) {
-  return {.gemm = options.matmul == "onednn" ||
-                  (options.matmul == "auto" && kHasThreads && has_slow_blas()),
+  const char* automatic = kHasThreads && has_slow_blas() ? "trainer" : "libtorch";
+  return {.products = options.matmul == "auto" ? automatic : options.matmul,
           .layers = options.fast_kernels && kHasThreads};
 }
 
-torch::Library Kernels::install() const {
-  if (gemm || layers) {
-    onednn_sgemm();  // If it is missing, that shows before training.
-  }
+std::vector<torch::Library> Kernels::install() const {
   const host::QuietOverrides quiet;
-  torch::Library library = host::aten_overrides(c10::DispatchKey::CPU);
-  if (gemm) {
-    add_gemm(library);
+  torch::Library below_autograd = host::aten_overrides(c10::DispatchKey::CPU);
+  torch::Library composites = host::aten_overrides(c10::DispatchKey::AutogradCPU);
+  torch::Library fused(torch::Library::FRAGMENT, "trainer", std::nullopt, "trainer", 0);
+  if (products == "trainer") {
+    add_gemm(below_autograd);
+    add_widening_product(fused);
+  } else if (products == "onednn") {
+    add_gemm_by_onednn(below_autograd);
   }
   if (layers) {
-    add_attention(library);
-    add_batch_norm(library);
-    add_gelu(library);
-    add_lstm(library);
-    add_max_pool(library);
-    add_norm(library);
+    for (const auto add : {add_adam, add_attention, add_batch_norm, add_convolution, add_gelu,
+                           add_lstm, add_max_pool, add_norm}) {
+      add(below_autograd);
+    }
+    for (const auto add : {add_batch_norm_pool, add_cross_entropy, add_rope, add_swiglu}) {
+      add(fused);
+    }
+    add_rms_norm(fused, composites);
   }
-  return library;
+  std::vector<torch::Library> all;
+  for (torch::Library* library : {&below_autograd, &composites, &fused}) {
+    all.push_back(std::move(*library));
+  }
+  return all;
 }
 
 std::string Kernels::to_string() const {
-  return c10::str(gemm ? "oneDNN's products" : "", gemm && layers ? " and " : "",
-                  layers ? "fast kernels" : "");
+  std::vector<std::string> parts;
+  if (products != "libtorch") {
+    parts.emplace_back(products == "onednn" ? "oneDNN's products" : "trainer's products");
+  }
+  if (layers) {
+    parts.emplace_back("fast kernels");
+  }
+  return c10::Join(" and ", parts);
 }
 
 }  // namespace trainer::cpu_kernels

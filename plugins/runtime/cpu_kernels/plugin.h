@@ -3,6 +3,7 @@
 #include <torch/library.h>
 
 #include <string>
+#include <vector>
 
 #include "sdk/host/kernels.h"
 
@@ -11,13 +12,14 @@ namespace trainer::cpu_kernels {
 /// Which of LibTorch's kernels are replaced. The choice is by the config and the processor's make,
 /// never by timing, since a resumed run must round as it did before.
 struct Kernels {
-  bool gemm = false;
+  /// As in meta.matmul, but not "auto".
+  std::string products = "libtorch";
   bool layers = false;
 
   static Kernels choose(const host::KernelOptions& options);
 
   /// The kernels are in use until the result is destroyed.
-  torch::Library install() const;
+  std::vector<torch::Library> install() const;
   /// "oneDNN's products and fast kernels", one of the two, or nothing.
   std::string to_string() const;
 };

@@ -8,12 +8,7 @@
 #include <limits>
 #include <numbers>
 
-/// Compiles a function for AVX-512, for AVX2 and for any processor. The loader picks one.
-#ifdef __x86_64__
-#define TRAINER_VECTORIZED [[gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")]]
-#else
-#define TRAINER_VECTORIZED
-#endif
+#include "plugins/runtime/cpu_kernels/simd.h"
 
 namespace trainer::cpu_kernels {
 
@@ -68,29 +63,52 @@ struct Exponential {
   return less_one / (less_one + 2);
 }
 
-[[gnu::always_inline]] inline float total_of(Lanes lanes) {
-  for (std::size_t half = lanes.size() / 2; half > 0; half /= 2) {
-    for (std::size_t lane = 0; lane < half; ++lane) {
-      lanes[lane] += lanes[lane + half];
-    }
+/// Folds the upper half onto the lower one until one lane is left.
+template <std::size_t kHalf = kLanes / 2, class Combine>
+[[gnu::always_inline]] inline float folded(Lanes& lanes, const Combine& combine) {
+#pragma omp simd
+  for (std::size_t lane = 0; lane < kHalf; ++lane) {
+    lanes[lane] = combine(lanes[lane], lanes[lane + kHalf]);
   }
-  return lanes[0];
+  if constexpr (kHalf == 1) {
+    return lanes[0];
+  } else {
+    return folded<kHalf / 2>(lanes, combine);
+  }
 }
 
-[[gnu::always_inline]] inline float dot_of(const float* left, const float* right,
-                                           std::int64_t count) {
-  Lanes sums{};
-  for (; count >= kLanes; count -= kLanes, left += kLanes, right += kLanes) {
+/// Combines `term(at)` for each index below `count`, starting from `neutral`.
+template <class Term, class Combine>
+[[gnu::always_inline]] inline float reduced(std::int64_t count, float neutral, const Term& term,
+                                            const Combine& combine) {
+  Lanes lanes;
+  lanes.fill(neutral);
+  float* partial = lanes.data();
+  std::int64_t first = 0;
+  for (; first + kLanes <= count; first += kLanes) {
 #pragma omp simd
-    for (std::size_t lane = 0; lane < kLanes; ++lane) {
-      sums[lane] += left[lane] * right[lane];
+    for (std::int64_t lane = 0; lane < kLanes; ++lane) {
+      partial[lane] = combine(partial[lane], term(first + lane));
     }
   }
-  float sum = total_of(sums);
-  for (std::int64_t at = 0; at < count; ++at) {
-    sum += left[at] * right[at];
+  float result = folded(lanes, combine);
+  for (; first < count; ++first) {
+    result = combine(result, term(first));
   }
-  return sum;
+  return result;
+}
+
+template <class Term>
+[[gnu::always_inline]] inline float sum_of(std::int64_t count, const Term& term) {
+  return reduced(count, 0, term, [](float sum, float next) { return sum + next; });
+}
+
+/// It passes over a NaN.
+template <class Value>
+[[gnu::always_inline]] inline float largest_of(const Value* values, std::int64_t count) {
+  return reduced(
+      count, -kInfinity, [=](std::int64_t at) { return load(values[at]); },
+      [](float largest, float next) { return next > largest ? next : largest; });
 }
 
 }  // namespace trainer::cpu_kernels

@@ -30,7 +30,7 @@ bool overwrites(const c10::FunctionSchema& schema, const at::Tensor& self) {
 /// C++ code often fills a new tensor through a pointer, which no tape can see. And cuDNN's RNNs
 /// keep their random state to themselves.
 bool can_repeat(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments) {
-  return has_name(op.schema(), {"aten::"}) &&
+  return has_name(op.schema(), {"aten::", "trainer::"}) &&
          !has_name(op.schema(), {"aten::empty", "aten::zeros", "aten::ones", "aten::full",
                                  "aten::new_", "aten::_cudnn_rnn", "aten::miopen_rnn"}) &&
          std::ranges::none_of(arguments, &c10::IValue::isGenerator) &&

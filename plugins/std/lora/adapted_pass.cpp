@@ -7,6 +7,8 @@
 
 #include <span>
 
+#include "../../common/fused.h"
+
 namespace standard {
 namespace {
 
@@ -21,15 +23,20 @@ Tensor widened(const Tensor& weight) {
   return weight.to(at::promote_types(weight.scalar_type(), at::kFloat));
 }
 
+Tensor product_in_type_of(const Tensor& input, const Tensor& matrix) {
+  const Tensor result = common::fused("trainer::widening_product", {input, matrix});
+  return result.defined() ? result : input.matmul(matrix.to(input.dtype()));
+}
+
 /// A product with a frozen matrix of another type, which keeps no cast copy for the backward pass.
 struct CastingProduct : torch::autograd::Function<CastingProduct> {
   static Tensor forward(AutogradContext* context, const Tensor& input, const Tensor& matrix) {
     context->save_for_backward({matrix});
-    return input.matmul(matrix.to(input.dtype()));
+    return product_in_type_of(input, matrix);
   }
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
     const Tensor matrix = context->get_saved_variables().front();
-    return {gradients[0].matmul(matrix.to(gradients[0].dtype()).t()), Tensor()};
+    return {product_in_type_of(gradients[0], matrix.t()), Tensor()};
   }
 };
 

@@ -1,5 +1,6 @@
 #include <fnmatch.h>
 #include <torch/torch.h>
+#include <trainer/output_layer.h>
 #include <trainer/pretrained.h>
 
 #include <set>
@@ -40,7 +41,7 @@ at::Tensor add_factor(Module& owner, const char* name, const at::Tensor& values)
       ->register_parameter("weight", values);
 }
 
-class Lora : public trainer::Model, public trainer::AdaptsModel {
+class Lora : public trainer::Model, public trainer::AdaptsModel, public trainer::DefersOutputLayer {
  public:
   Lora(const LoraOptions& options, const trainer::Context& context)
       : options_(options), context_(context), base_(&context.create(options.model)) {
@@ -68,7 +69,7 @@ class Lora : public trainer::Model, public trainer::AdaptsModel {
 
   trainer::Batch forward(const trainer::Batch& batch) override {
     if (frozen_.empty()) {
-      return base_->forward(batch);
+      return forward_base(batch);
     }
     AdaptedPass pass{
         .weights = &frozen_, .scale = scale(), .dropout = is_training() ? options_.dropout : 0};
@@ -77,7 +78,7 @@ class Lora : public trainer::Model, public trainer::AdaptsModel {
       pass.on_use = [&](const FrozenWeight& frozen, auto use) { uses[frozen.module].insert(use); };
     }
     trainer::Batch output;
-    pass.run([&] { output = base_->forward(batch); });
+    pass.run([&] { output = forward_base(batch); });
     if (pass.on_use) {
       check_uses(uses);
     }
@@ -125,6 +126,31 @@ class Lora : public trainer::Model, public trainer::AdaptsModel {
 
  private:
   double scale() const { return options_.alpha / static_cast<double>(options_.rank); }
+
+  /// An output layer stays deferred only where its weight is all there is to it.
+  trainer::Batch forward_base(const trainer::Batch& batch) const {
+    namespace names = trainer::output_layer;
+    if (!batch.contains(names::kRequest)) {
+      return base_->forward(batch);
+    }
+    trainer::Batch plain;
+    for (const auto& [name, tensor] : batch.tensors()) {
+      if (name != names::kRequest) {
+        plain.set(name, tensor);
+      }
+    }
+    const bool defers = dynamic_cast<const trainer::DefersOutputLayer*>(base_) != nullptr;
+    trainer::Batch output = base_->forward(defers ? batch : plain);
+    if (output.contains(names::kWeight) &&
+        std::ranges::any_of(frozen_, [&](const FrozenWeight& frozen) {
+          return frozen.has_adapter() && frozen.weight.is_alias_of(output[names::kWeight]);
+        })) {
+      return {{"output",
+               at::linear(output[names::kInput], output[names::kWeight],
+                          output.contains(names::kBias) ? output[names::kBias] : at::Tensor())}};
+    }
+    return output;
+  }
 
   void check_patterns(const Patterns& targets) const {
     std::vector<std::string> modules;

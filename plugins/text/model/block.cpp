@@ -4,6 +4,8 @@
 
 #include <numeric>
 
+#include "../../common/fused.h"
+
 namespace text {
 
 namespace nn = torch::nn;
@@ -104,6 +106,13 @@ Tensor Rotation::operator()(const Tensor& heads) const {
   if (!cosine.defined()) {
     return heads;
   }
+  if (Tensor turned = is_interleaved
+                          ? Tensor()
+                          : common::fused("trainer::rope", {heads, cosine, sine, cosine.size(-1),
+                                                            /*as_transformers=*/false});
+      turned.defined()) {
+    return turned;
+  }
   const auto parts = is_interleaved ? heads.unflatten(-1, {-1, 2}).unbind(-1) : heads.chunk(2, -1);
   const std::vector turned = {parts[0] * cosine - parts[1] * sine,
                               parts[1] * cosine + parts[0] * sine};
@@ -134,6 +143,7 @@ class Mlp : public nn::Module {
  public:
   Mlp(const Architecture& architecture, Activation activation)
       : activation_(std::move(activation)),
+        is_swiglu_(architecture.is_gated && architecture.activation == "silu"),
         widths_(architecture.is_gated ? 2 : 1, architecture.hidden) {
     const Projections layers{.architecture = &architecture, .owner = this};
     const int64_t width = architecture.width;
@@ -151,12 +161,18 @@ class Mlp : public nn::Module {
 
   Tensor forward(const Tensor& input) const {
     const std::vector<Tensor> hidden = project(in_, input, widths_);
+    if (const Tensor both =
+            is_swiglu_ ? common::fused("trainer::swiglu", {hidden[0], hidden[1]}) : Tensor();
+        both.defined()) {
+      return out_->forward(both);
+    }
     const Tensor active = activation_(hidden.front());
     return out_->forward(hidden.size() == 1 ? active : active * hidden.back());
   }
 
  private:
   Activation activation_;
+  bool is_swiglu_;
   std::vector<int64_t> widths_;
   std::vector<std::shared_ptr<Projection>> in_;
   std::shared_ptr<Projection> out_;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <trainer/output_layer.h>
+
 #include "../components.h"
 #include "block.h"
 #include "dropout_schedule.h"
@@ -11,7 +13,7 @@ namespace text {
 /// If rows are packed, "positions" has each token's place in its own example, and no token sees
 /// another example. For generating, a batch has "past": first empty, then the last result's, with
 /// one new token. Only the last position's logits are then given.
-class Decoder : public trainer::Model, public HasLimits {
+class Decoder : public trainer::Model, public HasLimits, public trainer::DefersOutputLayer {
  public:
   /// The schedule replaces the architecture's dropout, except after the MLPs if
   /// `keeps_mlp_dropout`.
@@ -30,6 +32,7 @@ class Decoder : public trainer::Model, public HasLimits {
   Architecture::Dropout dropout() const;
   torch::Tensor angles_at(const torch::Tensor& positions, int64_t width, double base) const;
   torch::Tensor mask_for(const trainer::Batch& batch, int64_t start, int64_t window) const;
+  trainer::Batch deferred_head(const torch::Tensor& input) const;
 
   Architecture architecture_;
   Scheduled scheduled_;

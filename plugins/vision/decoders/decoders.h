@@ -15,11 +15,14 @@ struct StoredImage {
   int orientation = 1;
 };
 
-/// Zeros of [H, W, C]. Throws for a size past kMaxPixels.
+/// Throws for a size past kMaxPixels.
+void check_pixel_count(int64_t height, int64_t width);
+/// Zeros of [H, W, C], after that check.
 at::Tensor make_pixels(int64_t height, int64_t width, int64_t channels, at::ScalarType type);
 
 StoredImage decode_bmp(std::string_view bytes);
-StoredImage decode_jpeg(std::string_view bytes);
+/// With a crop, it gives only that part, and skips most of the work for the rest.
+StoredImage decode_jpeg(std::string_view bytes, const Crop* crop);
 /// With `keeps_indices`, a palette is not applied, and values of under 8 bits are not stretched.
 StoredImage decode_png(std::string_view bytes, bool keeps_indices = false);
 StoredImage decode_tiff(std::string_view bytes);

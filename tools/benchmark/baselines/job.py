@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, distributed, nn
 
 from benchmark.baselines.tasks import TASKS
+from benchmark.turns import end_with_parent
 from benchmark.workloads import WORKLOADS, loader_workers
 
 
@@ -17,6 +18,7 @@ class Job:
     """One rank's part of a run that never ends. Its first argument is a Run, as JSON."""
 
     def __init__(self) -> None:
+        end_with_parent()
         orders = json.loads(sys.argv[1])
         self.workload = WORKLOADS[orders["workload"]]
         self.contender: str = orders["contender"]
