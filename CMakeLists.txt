@@ -64,7 +64,6 @@ add_subdirectory(core)
 add_subdirectory(plugins)
 add_subdirectory(tools/trainer)
 add_subdirectory(tools/library)
-add_subdirectory(tools/benchmark)
 
 include(tools/lib/install.cmake)
 

@@ -10,10 +10,6 @@
 namespace pytorch {
 namespace {
 
-bool is_assertion(const Node& node) {
-  return node.target == "aten._assert_tensor_metadata.default";
-}
-
 /// Whether the node could see or change anything but its inputs and results.
 bool has_effects(const Node& node) {
   return !node.subgraphs.empty() || (node.op && node.op->schema().is_mutable()) ||
@@ -27,9 +23,7 @@ struct Links {
       operand.for_each_slot([&](Slot slot) { ++uses[slot]; });
     };
     for (const Node& node : graph.nodes) {
-      if (!is_assertion(node)) {
-        std::ranges::for_each(node.inputs, count);
-      }
+      std::ranges::for_each(node.inputs, count);
       if (node.outputs.size() == 1) {
         Operand{.slot = node.outputs.front()}.for_each_slot(
             [&](Slot slot) { makers[slot] = &node; });
@@ -205,27 +199,19 @@ std::optional<Match> match_ending_at(const Links& links, const Node& last) {
   return std::nullopt;
 }
 
-/// The pattern's nodes with the assertions about them, if they can all wait until the last one.
-std::vector<const Node*> movable_nodes(const Links& links, const Match& match) {
+/// Whether all of the pattern's nodes can wait until its last one.
+bool can_gather(const Match& match) {
   constexpr std::ptrdiff_t kLongestPattern = 256;
   const Node* first = *match.nodes().begin();
   const Node* last = *match.nodes().rbegin();
-  if (last - first > kLongestPattern) {
-    return {};
-  }
-  std::vector<const Node*> nodes;
   bool has_own_effects = false;
-  for (const Node* node = first; node <= last; ++node) {
-    const auto checked = is_assertion(*node) ? node->inputs.front().slot : std::nullopt;
-    if (match.nodes().contains(node) ||
-        (checked && match.nodes().contains(links.makers[*checked]))) {
-      nodes.push_back(node);
-      has_own_effects = has_own_effects || has_effects(*node);
-    } else if (has_own_effects || has_effects(*node)) {
-      return {};
-    }
-  }
-  return nodes;
+  return last - first <= kLongestPattern && std::all_of(first, last, [&](const Node& node) {
+           if (match.nodes().contains(&node)) {
+             has_own_effects = has_own_effects || has_effects(node);
+             return true;
+           }
+           return !has_own_effects && !has_effects(node);
+         });
 }
 
 /// `x[:, None]` leaves slices of whole dimensions, whose backward pass would copy the gradient.
@@ -243,31 +229,20 @@ void skip_whole_slice(Node& node) {
 void fuse(Graph& graph) {
   std::ranges::for_each(graph.nodes, skip_whole_slice);
   const Links links(graph);
-  // A later assertion would look at a value that the fused operator never makes.
-  std::map<const Node*, const Node*> last_assertions;
-  for (const Node& node : graph.nodes) {
-    if (is_assertion(node)) {
-      node.inputs.front().for_each_slot(
-          [&](Slot slot) { last_assertions[links.makers[slot]] = &node; });
-    }
-  }
   std::set<const Node*> moved;
   std::map<const Node*, std::vector<Node>> groups;
   for (const Node& last : graph.nodes) {
     const std::optional<Match> match = match_ending_at(links, last);
-    const std::vector<const Node*> nodes =
-        match ? movable_nodes(links, *match) : std::vector<const Node*>();
-    const auto is_in_the_way = [&](const Node* node) {
-      return moved.contains(node) || (node != &last && last_assertions[node] > &last);
-    };
-    if (!match || nodes.empty() || std::ranges::any_of(nodes, is_in_the_way)) {
+    if (!match || !can_gather(*match) || std::ranges::any_of(match->nodes(), [&](const Node* node) {
+          return moved.contains(node);
+        })) {
       continue;
     }
     std::vector<Node>& group = groups[&last] = {match->fused()};
     group.front().origin = last.origin;
     group.front().outputs = last.outputs;
-    group.front().replaces = nodes.size();
-    for (const Node* node : nodes) {
+    group.front().replaces = match->nodes().size();
+    for (const Node* node : match->nodes()) {
       moved.insert(node);
       group.push_back(*node);
     }

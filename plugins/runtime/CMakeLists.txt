@@ -17,21 +17,24 @@ function(add_runtime_plugin name folder)
   install(TARGETS ${target} DESTINATION lib/trainer/${folder})
 endfunction()
 
-# oneDNN is not linked but loaded by name, so CMake has to be told of its folders.
-function(load_onednn target)
-  target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
-  target_include_directories(${target} SYSTEM PRIVATE $<TARGET_PROPERTY:DNNL::dnnl,INTERFACE_INCLUDE_DIRECTORIES>)
-  target_compile_definitions(${target} PRIVATE TRAINER_ONEDNN_SONAME="$<TARGET_SONAME_FILE_NAME:DNNL::dnnl>")
-  foreach(property BUILD_RPATH INSTALL_RPATH)
-    set_property(TARGET ${target} APPEND PROPERTY ${property} "$<TARGET_FILE_DIR:DNNL::dnnl>")
-  endforeach()
-endfunction()
-
 add_runtime_plugin(cpu_kernels kernels adam.cpp allocator.cpp attention.cpp batch_norm.cpp batch_norm_pool.cpp
   channel_sums.cpp convolution.cpp cross_entropy.cpp fused.cpp gelu.cpp gemm.cpp lstm.cpp matrix.cpp max_pool.cpp norm.cpp
   onednn.cpp panels.cpp patches.cpp plugin.cpp product.cpp rms_norm.cpp rope.cpp swiglu.cpp tiles.cpp widening_product.cpp winograd.cpp)
-target_link_libraries(cpu_kernels_runtime PRIVATE mimalloc)
-load_onednn(cpu_kernels_runtime)
+# Only tools/bench uses this, for its "preloaded" PyTorch.
+add_library(benchmark_preload MODULE cpu_kernels/benchmark_preload.cpp $<TARGET_OBJECTS:cpu_kernels_runtime>)
+use_host_headers(benchmark_preload torch)
+set_target_properties(benchmark_preload PROPERTIES PREFIX "")
+# oneDNN is not linked but loaded by name, so CMake has to be told of its folders.
+target_include_directories(cpu_kernels_runtime SYSTEM PRIVATE
+  $<TARGET_PROPERTY:DNNL::dnnl,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(cpu_kernels_runtime PRIVATE
+  TRAINER_ONEDNN_SONAME="$<TARGET_SONAME_FILE_NAME:DNNL::dnnl>")
+foreach(target cpu_kernels_runtime benchmark_preload)
+  target_link_libraries(${target} PRIVATE mimalloc ${CMAKE_DL_LIBS})
+  foreach(property BUILD_RPATH INSTALL_RPATH)
+    set_property(TARGET ${target} APPEND PROPERTY ${property} "$<TARGET_FILE_DIR:DNNL::dnnl>")
+  endforeach()
+endforeach()
 # A square root that may set errno is not vectorised, and the precompiled header has other flags.
 set_source_files_properties(cpu_kernels/adam.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno SKIP_PRECOMPILE_HEADERS ON)
 if(NOT LibTorch_OPENMP)

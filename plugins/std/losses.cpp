@@ -115,6 +115,7 @@ class CrossEntropy : public trainer::Loss, public trainer::TakesOutputLayer {
     const torch::Tensor target = batch[options_.target];
     if (!is_plain() || !labels_rows(target, layer.input) || !target.is_cpu() ||
         layer.weight.dim() != 2 || layer.weight.size(0) < 2 ||
+        (layer.bias.defined() && layer.bias.sizes() != layer.weight.sizes().slice(0, 1)) ||
         target.numel() * layer.weight.size(0) < kFewestLogits) {
       return compute({{options_.output, layer.logits()}}, batch);
     }

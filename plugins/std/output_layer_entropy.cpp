@@ -1,6 +1,7 @@
 #include "output_layer_entropy.h"
 
 #include <ATen/autocast_mode.h>
+#include <torch/csrc/autograd/graph_task.h>
 #include <torch/torch.h>
 
 #include "../common/fused.h"
@@ -78,16 +79,21 @@ struct LinearCrossEntropy : torch::autograd::Function<LinearCrossEntropy> {
         gradients[2].add_(slopes.sum(0, /*keepdim=*/false, wide));
       }
     }
-    context->saved_data["gradients"] = gradients;
+    context->save_for_backward(gradients);
     return total.to(wide);
   }
 
   static torch::autograd::variable_list backward(Context* context,
                                                  const torch::autograd::variable_list& factors) {
     TORCH_CHECK(!at::GradMode::is_enabled(), "a deferred output layer has no second derivative");
-    std::vector<Tensor> gradients = context->saved_data["gradients"].toTensorVector();
+    std::vector<Tensor> gradients = context->get_saved_variables();
+    // The weight's gradient can be as large as the logits, so it is copied only if it is needed
+    // again.
+    const bool is_reused = torch::autograd::get_current_graph_task_keep_graph();
     for (Tensor& gradient : gradients) {
-      gradient = gradient.defined() ? gradient * factors[0] : gradient;
+      if (gradient.defined()) {
+        gradient = is_reused ? gradient * factors[0] : gradient.mul_(factors[0]);
+      }
     }
     // For `target` and `type`.
     gradients.resize(gradients.size() + 2);

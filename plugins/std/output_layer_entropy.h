@@ -4,7 +4,8 @@
 
 namespace standard {
 
-/// A linear layer that has not been computed yet. `bias` may be undefined.
+/// A linear layer that has not been computed yet. `bias` is undefined, or has one value for each
+/// output.
 struct OutputLayer {
   at::Tensor input;
   at::Tensor weight;

@@ -1,3 +1,6 @@
+#include <torch/csrc/jit/frontend/tracer.h>
+#include <torch/csrc/jit/ir/ir.h>
+
 #include "tests/cpu/fixture.h"
 
 namespace trainer::test {
@@ -32,6 +35,14 @@ TEST_P(Kernels, ConvolutionsOfFewChannels) {
                     .stride = {16, 16},
                     .padding = {0, 0}}}) {
     expect_replaced(layer, layer.tensors());
+    expect_accurate_in_bf16(layer, layer.tensors(), 2);
+    // A first layer's input needs no gradient.
+    const Tensors all = layer.tensors();
+    expect_accurate_in_bf16(
+        [&](const Tensors& in) {
+          return layer({all[0].to(at::kBFloat16).to(in[0].dtype()), in[0], in[1]});
+        },
+        {all[1], all[2]}, 2);
   }
 }
 
@@ -68,6 +79,18 @@ TEST_P(Kernels, OtherConvolutionsAndErrorsStayLibTorchs) {
   EXPECT_THAT(
       error_of([&] { torch::conv2d(images.slice(1, 0, 3).slice(2, 0, 2), weight.slice(1, 0, 3)); }),
       has("Kernel size"));
+}
+
+TEST_P(Kernels, ATraceHoldsItsConvolutions) {
+  const auto kernels = install();
+  const Tensor weight = torch::randn({16, 3, 3, 3});
+  const auto traced = torch::jit::tracer::trace(
+      {channels_last(torch::randn({2, 3, 8, 8}))},
+      [&](const torch::jit::Stack& in) {
+        return torch::jit::Stack{torch::conv2d(in[0].toTensor(), weight)};
+      },
+      [](const Tensor& /*tensor*/) { return std::string(); });
+  EXPECT_THAT(traced.first->graph->toString(), has("convolution"));
 }
 
 TEST_P(Kernels, AConvolutionHasSecondDerivativesAndPassesOnANan) {

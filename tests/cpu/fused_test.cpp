@@ -128,6 +128,21 @@ TEST_P(Kernels, AFusedOperatorNoticesAChangedInput) {
   EXPECT_THAT(error_of([&] { loss.backward(); }), has("modified"));
 }
 
+TEST_P(Kernels, RopesResultMayBeWrittenOverItsInput) {
+  const Tensor angles = torch::randn({1, 1, 5, 8});
+  expect_replaced(
+      [&](const Tensors& in) {
+        const Tensor all = in[0] * 2;
+        const Tensor part = all.slice(3, 0, 8);
+        part.copy_(fused_or("trainer::rope", {part, angles.cos(), angles.sin(), 4, true}, [&] {
+          return part * angles.cos() +
+                 torch::cat({-part.slice(3, 4), part.slice(3, 0, 4)}, 3) * angles.sin();
+        }));
+        return Tensors{all};
+      },
+      {torch::randn({2, 3, 5, 12})});
+}
+
 TEST_P(Kernels, AnOutputLayersCrossEntropy) {
   const Tensor target = torch::randint(2500, {3, 300}, at::kLong);
   for (const double ignored : {0.0, 0.3}) {

@@ -46,10 +46,13 @@ class Right(nn.Module):
         first = functional.max_pool2d(self.norms[0](self.convolution(x)).relu_(), 2)
         return first + functional.max_pool2d(self.norms[1](self.convolution(-x)), 2).relu()
 
+    def project(self, x):
+        return self.head(x)
+
     def forward(self, tokens):
         x = self.mix(self.normalize(self.table(tokens)))
         heads = self.rotate(x.unflatten(2, (2, -1)).transpose(1, 2))
-        return self.head(x + self.pool(heads).reshape(x.shape[0], -1, 8).repeat(1, 1, 2))
+        return self.project(x + self.pool(heads).reshape(x.shape[0], -1, 8).repeat(1, 1, 2))
 
 
 class Nearly(Right):
@@ -63,8 +66,7 @@ class Nearly(Right):
 
     def mix(self, x):
         shared = functional.silu(self.gate(x))
-        changed = self.up(x)
-        active = functional.silu(changed)
+        active = functional.silu(self.up(x))
         with torch.no_grad():
             later = x.clone()
         return shared * x + shared + active * later.add_(1)
@@ -73,8 +75,9 @@ class Nearly(Right):
         first = functional.max_pool2d(self.norms[0](self.convolution(x)).relu(), 3, 2, 1)
         return first + functional.max_pool2d(self.norms[1](self.convolution(-x)), (1, 2), 2).relu()
 
-    def forward(self, tokens):
-        return super().forward(tokens).tanh()
+    def project(self, x):
+        by_position = self.head.bias * self.angles[0, 0, :, :1]
+        return functional.linear(x, self.head.weight, by_position)
 
 
 def compare(model, name):

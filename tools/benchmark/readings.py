@@ -36,7 +36,9 @@ def times_of_training_lines(folder: Path) -> list[float]:
 
 
 def trainer_readings(folder: Path, window: int, samples_in_step: int) -> list[Reading]:
-    training = (line for line in whole_lines(folder / "metrics.jsonl") if line["phase"] == "train")
+    training = [line for line in whole_lines(folder / "metrics.jsonl") if line["phase"] == "train"]
+    if len(training) > 1 and not (folder / "tensorboard").exists():
+        sys.exit("error: --set must leave TensorBoard on, since its files have the times")
     readings = []
     steps = 0
     total = 0.0

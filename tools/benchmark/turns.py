@@ -12,6 +12,9 @@ import sys
 import time
 from pathlib import Path
 
+# Compiling, and emulated bf16, take minutes.
+LONGEST_SECONDS = 3600
+
 
 def with_descendants(pid: int) -> list[int]:
     """Launchers put their ranks into other process groups, so a group would not reach them."""
@@ -72,6 +75,8 @@ class Program:
         time.sleep(seconds)
         if (status := self.process.poll()) is not None:
             sys.exit(f"{self.printed()}error: status {status} from {' '.join(self.command)}")
+        if self.clock(time.time()) + time.time() - self.began > LONGEST_SECONDS:
+            sys.exit(f"{self.printed()}error: {' '.join(self.command)} seems to be stuck")
 
     def pause(self) -> None:
         self.family = with_descendants(self.process.pid)
@@ -88,9 +93,9 @@ class Program:
 
     def peak_bytes(self) -> int:
         """Of the largest process, while it is paused."""
-        lines = (
-            line.split()
-            for pid in self.family
-            for line in Path(f"/proc/{pid}/status").read_bytes().splitlines()
-        )
-        return 1024 * max(int(words[1]) for words in lines if words[0] == b"VmHWM:")
+        lines = []
+        for pid in self.family:
+            # A helper process may have ended.
+            with contextlib.suppress(OSError):
+                lines += Path(f"/proc/{pid}/status").read_bytes().splitlines()
+        return 1024 * max(int(line.split()[1]) for line in lines if line.startswith(b"VmHWM:"))

@@ -62,6 +62,9 @@ struct FusedFunction : torch::autograd::Function<FusedFunction> {
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
     op.callBoxed(stack);
     const Tensors results = stack.back().toTensorVector();
+    if (call->fused.is_linear) {
+      saved.front() = at::zeros({}, saved.front().options()).expand(saved.front().sizes());
+    }
     saved.insert(saved.end(), results.begin() + 1, results.end());
     context->save_for_backward(saved);
     context->saved_data["call"] = c10::IValue::make_capsule(call);

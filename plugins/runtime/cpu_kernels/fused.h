@@ -25,6 +25,8 @@ struct FusedOperator {
                       const at::Tensor& gradient) = nullptr;
   /// The same result from LibTorch's operators, which give the second derivatives.
   at::Tensor (*reference)(Arguments arguments) = nullptr;
+  /// Whether it is linear in its first argument. That is then not kept, and `backward` gets zeros.
+  bool is_linear = false;
 
   void add_to(torch::Library& library) const;
 };

@@ -86,8 +86,9 @@ class Patches {
   std::array<int64_t, 3> steps_{};
 };
 
-Matrix pixels_of(const Tensor& images) {
-  return Matrix::of(images.permute({0, 2, 3, 1}).view({-1, images.size(1)}));
+template <class Value>
+MatrixOf<Value> pixels_of(const Tensor& images) {
+  return MatrixOf<Value>::of(images.permute({0, 2, 3, 1}).view({-1, images.size(1)}));
 }
 
 }  // namespace
@@ -95,15 +96,26 @@ Matrix pixels_of(const Tensor& images) {
 Tensor convolve_patches(const Tensor& input, const Tensor& weight, const Tensor& bias, Steps stride,
                         Steps padding) {
   const Patches patches(input, weight, stride, padding);
-  const Tensor filters = weight.permute({0, 2, 3, 1}).contiguous().view({-1, patches.depth()});
+  const Tensor filters =
+      weight.permute({0, 2, 3, 1}).to(at::kFloat).contiguous().view({-1, patches.depth()});
   const PanelBuffer memory(patches.depth(), weight.size(0));
   const Panels panels = memory.pack(Matrix::of(filters).t());
-  Tensor output = at::empty(patches.output_shape(), at::kFloat, kChannelsLast);
-  const Matrix pixels = pixels_of(output);
-  const Epilogue epilogue{.bias = bias.defined() ? bias.const_data_ptr<float>() : nullptr};
-  at::parallel_for(0, patches.pixels(), Patches::kAtATime, [&](int64_t first, int64_t end) {
-    patches.for_each_block(first, end, [&](int64_t pixel, const Matrix& rows) {
-      multiply(pixels.rows(pixel, rows.height), rows, panels, epilogue);
+  Tensor output = at::empty(patches.output_shape(), input.options(), kChannelsLast);
+  const Tensor biases = bias.defined() ? bias.to(at::kFloat) : bias;
+  const Epilogue epilogue{.bias = bias.defined() ? biases.const_data_ptr<float>() : nullptr};
+  with_type(input.scalar_type(), [&]<class Value>() {
+    const MatrixOf<Value> pixels = pixels_of<Value>(output);
+    at::parallel_for(0, patches.pixels(), Patches::kAtATime, [&](int64_t first, int64_t end) {
+      const Tensor unrounded = scratch_matrix(Patches::kAtATime, pixels.width);
+      patches.for_each_block(first, end, [&](int64_t pixel, const Matrix& rows) {
+        if constexpr (std::same_as<Value, float>) {
+          multiply(pixels.rows(pixel, rows.height), rows, panels, epilogue);
+        } else {
+          const Matrix sums = Matrix::of(unrounded).rows(0, rows.height);
+          multiply(sums, rows, panels, epilogue);
+          copy_rows(pixels.from(pixel, 0), sums);
+        }
+      });
     });
   });
   return output;
@@ -114,19 +126,21 @@ Tensor weight_gradient_of_patches(const Tensor& input, const Tensor& weight, con
   // Each part's sum is short enough for fp32.
   constexpr int64_t kPixelsInPart = 32 * Patches::kAtATime;
   const Patches patches(input, weight, stride, padding);
-  const Matrix pixels = pixels_of(gradient);
   const int64_t threads = at::get_num_threads();
-  const int64_t parts = at::divup(pixels.height, kPixelsInPart * threads) * threads;
+  const int64_t parts = at::divup(patches.pixels(), kPixelsInPart * threads) * threads;
   const Tensor sums = at::zeros({parts, patches.depth(), weight.size(0)}, at::kFloat);
-  at::parallel_for(0, parts, 1, [&](int64_t first, int64_t end) {
-    for (int64_t part = first; part < end; ++part) {
-      const Matrix own = Matrix::of(sums).moved(part * sums.stride(0));
-      patches.for_each_block(pixels.height * part / parts, pixels.height * (part + 1) / parts,
-                             [&](int64_t pixel, const Matrix& rows) {
-                               multiply(own, rows.t(), pixels.rows(pixel, rows.height),
-                                        {.accumulates = true});
-                             });
-    }
+  with_type(gradient.scalar_type(), [&]<class Value>() {
+    const MatrixOf<Value> pixels = pixels_of<Value>(gradient);
+    at::parallel_for(0, parts, 1, [&](int64_t first, int64_t end) {
+      for (int64_t part = first; part < end; ++part) {
+        const Matrix own = Matrix::of(sums).moved(part * sums.stride(0));
+        patches.for_each_block(pixels.height * part / parts, pixels.height * (part + 1) / parts,
+                               [&](int64_t pixel, const Matrix& rows) {
+                                 multiply(own, rows.t(), pixels.rows(pixel, rows.height),
+                                          {.accumulates = true});
+                               });
+      }
+    });
   });
   return at::empty_like(weight).copy_(
       sums.sum(0).view({weight.size(2), weight.size(3), weight.size(1), -1}).permute({3, 2, 0, 1}));

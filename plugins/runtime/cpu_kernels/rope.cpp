@@ -77,8 +77,8 @@ Tensor turned(const Tensor& input, Arguments in, at::ScalarType type, bool is_ba
   const auto expanded = [&](const Tensor& angles) {
     return angles.contiguous().expand(shape_of_angles(heads, angles));
   };
-  // In the heads' layout, as a product with them would be.
-  Tensor output = at::empty_like(heads, type);
+  // In the input's layout, as a product with it would be.
+  Tensor output = at::empty_like(input, type);
   output = output.stride(3) == 1 ? output : at::empty(heads.sizes(), type);
   with_type(type, [&]<class To>() {
     with_type(input.scalar_type(), [&]<class From>() {
@@ -123,7 +123,8 @@ void add_rope(torch::Library& library) {
       .forward = rope,
       .differentiable = 1,
       .backward = rope_backward,
-      .reference = plain_rope}
+      .reference = plain_rope,
+      .is_linear = true}
       .add_to(library);
 }
 

@@ -14,11 +14,16 @@ using at::Tensor;
 /// The halves of one layer's output stay views.
 Tensor all_rows(const Tensor& tensor) { return as_rows(tensor.reshape({-1, tensor.size(-1)})); }
 
+/// LibTorch's result would have the layout of a permuted argument.
+bool is_in_order(const Tensor& tensor) {
+  return tensor.stride(-1) == 1 && std::ranges::is_sorted(tensor.strides(), std::greater());
+}
+
 bool serves_swiglu(Arguments in) {
   const Tensor& gate = in[0].toTensor();
   const Tensor& up = in[1].toTensor();
   return hold_reals(gate, up) && gate.dim() > 0 && gate.sizes() == up.sizes() &&
-         gate.stride(-1) == 1 && std::ranges::is_sorted(gate.strides(), std::greater());
+         is_in_order(gate) && is_in_order(up);
 }
 
 Tensors swiglu(Arguments in) {

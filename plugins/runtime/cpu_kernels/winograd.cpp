@@ -75,10 +75,12 @@ struct ToFilterGradient {
 /// Where the channels of each pixel or point of a square are, row by row.
 using Square = std::array<float*, kPoints>;
 
-/// Both axes, for the channels from `first` on that a T holds. Each axis also transposes.
-template <class Axis, class T>
+/// Both axes, for kCount channels from `first` on. Each axis also transposes.
+template <class Axis, int kCount>
 [[gnu::always_inline]] inline void transform_at(const Square& to, const Square& from,
                                                 int64_t first) {
+  using T [[gnu::vector_size(kCount * sizeof(float))]] = float;
+  static_assert(sizeof(T) == kCount * sizeof(float));
   // NOLINTBEGIN(modernize-avoid-c-arrays): a template argument loses the vector attribute in GCC.
   T given[Axis::kFrom * Axis::kFrom];
   T halfway[Axis::kTo * Axis::kFrom];
@@ -105,13 +107,12 @@ template <class Axis, class T>
 template <class Axis>
 void transform(const Square& to, const Square& from, int64_t channels) {
   vectorized([&to, &from, channels]<int kWidth>() {
-    using Vector [[gnu::vector_size(kWidth * sizeof(float))]] = float;
     int64_t first = 0;
     for (; first + kWidth <= channels; first += kWidth) {
-      transform_at<Axis, Vector>(to, from, first);
+      transform_at<Axis, kWidth>(to, from, first);
     }
     for (; first < channels; ++first) {
-      transform_at<Axis, float>(to, from, first);
+      transform_at<Axis, 1>(to, from, first);
     }
   });
 }

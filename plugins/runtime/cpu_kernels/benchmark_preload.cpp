@@ -1,4 +1,4 @@
-// Loaded into Python, this gives PyTorch mimalloc and oneDNN's matrix products.
+// tools/bench loads this into Python, to give PyTorch mimalloc and oneDNN's matrix products.
 
 #include <c10/core/CPUAllocator.h>
 

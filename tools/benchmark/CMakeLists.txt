@@ -1,5 +1,0 @@
-add_library(benchmark_preload MODULE preload.cpp $<TARGET_OBJECTS:cpu_kernels_runtime>)
-use_host_headers(benchmark_preload torch)
-target_link_libraries(benchmark_preload PRIVATE mimalloc)
-load_onednn(benchmark_preload)
-set_target_properties(benchmark_preload PROPERTIES PREFIX "")
