@@ -70,6 +70,18 @@ void store_results(const Node& node, Stack& results, Stack& values) {
               " results, and the file has fixed their number at ", node.outputs.size());
 }
 
+/// Returns how many of the following nodes it has replaced.
+std::size_t run_node(const Node& node, Stack& stack, Stack& values) {
+  for (const Operand& input : node.inputs) {
+    stack.push_back(input.evaluate(values));
+  }
+  call(node, stack);
+  const bool has_replaced = node.replaces > 0 && stack.front().toTensor().defined();
+  store_results(node, stack, values);
+  stack.clear();
+  return has_replaced ? node.replaces : 0;
+}
+
 bool lacks(const Operand& operand, const std::vector<bool>& absent) {
   bool found = false;
   operand.for_each_slot([&](Slot slot) { found = found || absent[slot]; });
@@ -179,13 +191,7 @@ Stack Graph::run(Stack arguments) const {
       if (replaced > 0) {
         --replaced;
       } else if (absent.empty() || !leaves_out(node, absent)) {
-        for (const Operand& input : node.inputs) {
-          stack.push_back(input.evaluate(values));
-        }
-        call(node, stack);
-        replaced = node.replaces > 0 && stack.front().toTensor().defined() ? node.replaces : 0;
-        store_results(node, stack, values);
-        stack.clear();
+        replaced = run_node(node, stack, values);
       }
     } catch (c10::Error& error) {
       error.add_context(c10::str("in ", node.target, ", called by ", node.origin.to_string(),

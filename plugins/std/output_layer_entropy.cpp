@@ -50,7 +50,7 @@ struct LinearCrossEntropy : torch::autograd::Function<LinearCrossEntropy> {
   static Tensor forward(Context* context, at::TensorList layer, const Tensor& target,
                         at::ScalarType type) {
     // Neither autocast nor a recorder of activations has anything to do in here.
-    c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
+    const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
     const c10::impl::ForceDispatchKeyGuard plain(c10::default_included_set,
                                                  keys.excluded_ | c10::autocast_dispatch_keyset);
     const at::ScalarType wide = at::promote_types(type, at::kFloat);

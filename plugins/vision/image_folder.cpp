@@ -71,10 +71,11 @@ class ImageFolder : public trainer::Dataset,
   /// The next image stands in for a bad one, with a target that is not counted.
   Batch get(int64_t index, Random& random) const override {
     for (int64_t tried = 0; tried < size(); ++tried) {
-      const auto& [file, number] = files_.begin()[(index + tried) % size()];
+      const auto& entry = files_.begin()[(index + tried) % size()];
+      const int64_t number = entry.second;
       try {
         const auto read = [&](const Crop* crop) {
-          return read_image(file, /*keeps_indices=*/false, crop);
+          return read_image(entry.first, /*keeps_indices=*/false, crop);
         };
         Batch sample{{"input", options_.read_and_apply(read, random)}};
         if (!options_.classes.empty()) {

@@ -77,10 +77,10 @@ TEST_F(Speed, ADeferredOutputLayerTrainsAsTheWholeLogitsDo) {
   const std::string gpt =
       "path = 'text.GPT', args = { vocab_size = 60000, layers = 1, width = 8, context = 128 }";
   const Words flags =
-      set({"train_dataset={ path = 'text.Tokens', args = { files = ['text.txt'], cache_dir = "
-           "'cache', context = 128 } }",
-           "train_dataset.dataloader.global_batch_size=16", "validation_dataset=false",
-           "loss_function.args.class_dim=-1", "model={ " + gpt + " }",
+      set({"train_dataset.path=text.Tokens",
+           "train_dataset.args={ inherit = false, files = ['text.txt'], cache_dir = 'cache' }",
+           "train_dataset.args.context=128", "train_dataset.dataloader.global_batch_size=16",
+           "validation_dataset=false", "loss_function.args.class_dim=-1", "model={ " + gpt + " }",
            "trainer={ path = 'text.LanguageModel', train.max_steps = 2 }"});
   // A loss inside another one is not asked.
   const Words nested =

@@ -39,7 +39,7 @@ def trainer_readings(folder: Path, window: int, samples_in_step: int) -> list[Re
     training = [line for line in whole_lines(folder / "metrics.jsonl") if line["phase"] == "train"]
     if len(training) > 1 and not (folder / "tensorboard").exists():
         sys.exit("error: --set must leave TensorBoard on, since its files have the times")
-    readings = []
+    readings: list[Reading] = []
     steps = 0
     total = 0.0
     for line, wall_time in zip(training, times_of_training_lines(folder), strict=False):

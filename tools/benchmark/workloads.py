@@ -84,8 +84,8 @@ FULLSUBNET_FLOPS = training_flops(
         + BINS // 2 * lstm_products(2 * NEIGHBORS + 2, SUB_BAND_UNITS, 2)
     ),
 )
-# Thirteen 3 x 3 convolutions are as much work as the first stage's. Three have a stride, and so half
-# of that, and their shortcuts an eighteenth.
+# Thirteen 3 x 3 convolutions are as much work as the first stage's. Three have a stride, and so
+# half of that, and their shortcuts an eighteenth.
 RESNET_FLOPS = training_flops(112**2 * 49 * 3 * 64, (13 + 3 / 2 + 3 / 18) * 56**2 * 9 * 64**2)
 LLAMA_FLOPS = training_flops(0, SMALL_LLAMA.linear_products() + SMALL_LLAMA.attention_products())
 # A frozen layer's weight needs no gradient, which saves what a first layer's input does.

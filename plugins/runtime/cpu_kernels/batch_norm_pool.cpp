@@ -14,38 +14,49 @@ using at::Tensor;
 /// In place of a window's winning pixel, from 0 to 3, where the ReLU lets no gradient through.
 constexpr std::uint8_t kNoWinner = 4;
 
+/// The best of a window's pixels so far.
+struct Winner {
+  int32_t number = 0;
+  float input = 0;
+  float value = 0;
+
+  [[gnu::always_inline]] void consider(int32_t next, float next_input, float next_value) {
+    const bool wins = next == 0 || wins_over(next_value, value);
+    number = wins ? next : number;
+    input = wins ? next_input : input;
+    value = wins ? next_value : value;
+  }
+};
+
 /// `chosen` gets each winner's input, so that the backward pass sums over a quarter of the values.
 template <class Value>
 void normalize_and_pool(Band band, const Normalizer& norm, const Value* input, Value* output,
                         Value* chosen, std::uint8_t* winners) {
-  vectorized(
-      [=, centre = norm.centre.data(), scale = norm.scale.data(), shift = norm.shift.data()] {
-        const int64_t channels = band.channels;
-        for (int64_t column = 0; column < band.width; column += 2) {
-          const Value* window = input + (column * channels);
-          const int64_t place = column / 2 * channels;
+  vectorized([=, centre = norm.centre.data(), scale = norm.scale.data(),
+              shift = norm.shift.data()] {
+    const int64_t channels = band.channels;
+    for (int64_t column = 0; column < band.width; column += 2) {
+      const Value* window = input + (column * channels);
+      const int64_t place = column / 2 * channels;
 #pragma omp simd
-          for (int64_t channel = 0; channel < channels; ++channel) {
-            float best_input = load(window[channel]);
-            float best = ((best_input - centre[channel]) * scale[channel]) + shift[channel];
-            int32_t winner = 0;
-            const auto consider = [&](int32_t number, int64_t pixel) {
-              const float given = load(window[(pixel * channels) + channel]);
-              const float value = ((given - centre[channel]) * scale[channel]) + shift[channel];
-              const bool wins = wins_over(value, best);
-              best = wins ? value : best;
-              best_input = wins ? given : best_input;
-              winner = wins ? number : winner;
-            };
-            consider(1, 1);
-            consider(2, band.width);
-            consider(3, band.width + 1);
-            store(output[place + channel], best <= 0 ? 0 : best);
-            store(chosen[place + channel], best_input);
-            winners[place + channel] = static_cast<std::uint8_t>(best <= 0 ? kNoWinner : winner);
-          }
-        }
-      });
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        Winner winner;
+        const auto consider = [&](int32_t number, int64_t pixel) {
+          const float given = load(window[(pixel * channels) + channel]);
+          winner.consider(number, given,
+                          ((given - centre[channel]) * scale[channel]) + shift[channel]);
+        };
+        consider(0, 0);
+        consider(1, 1);
+        consider(2, band.width);
+        consider(3, band.width + 1);
+        const float best = winner.value;
+        store(output[place + channel], best <= 0 ? 0 : best);
+        store(chosen[place + channel], winner.input);
+        winners[place + channel] = static_cast<std::uint8_t>(best <= 0 ? kNoWinner : winner.number);
+      }
+    }
+  });
 }
 
 template <class Value>

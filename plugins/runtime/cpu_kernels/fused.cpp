@@ -99,8 +99,8 @@ struct FusedKernel : c10::OperatorKernel {
   FusedOperator fused;
 };
 
-struct FusedAutogradKernel : FusedKernel {
-  using FusedKernel::FusedKernel;
+struct FusedAutogradKernel : c10::OperatorKernel {
+  explicit FusedAutogradKernel(const FusedOperator& fused) : fused(fused) {}
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/, Stack* stack) const {
     const Arguments arguments = arguments_of(op, *stack);
@@ -127,6 +127,8 @@ struct FusedAutogradKernel : FusedKernel {
       op.callBoxed(stack);
     }
   }
+
+  FusedOperator fused;
 };
 
 }  // namespace

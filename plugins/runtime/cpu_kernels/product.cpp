@@ -162,11 +162,14 @@ void multiply_transposed(const Matrix& result, const Matrix& left, const Matrix&
 template <class Right>
 void split_result(int64_t threads, const Matrix& result, const Matrix& left, const Right& right,
                   const Epilogue& epilogue) {
-  bool turns = false;
-  if constexpr (std::same_as<Right, Matrix>) {
-    turns = right.transposed && !epilogue.accumulates && result.height <= kFewRows &&
-            result.width >= 2 * result.height;
-  }
+  const bool turns = [&] {
+    if constexpr (std::same_as<Right, Matrix>) {
+      return right.transposed && !epilogue.accumulates && result.height <= kFewRows &&
+             result.width >= 2 * result.height;
+    } else {
+      return false;
+    }
+  }();
   // Threads that write parts of the same rows slow each other down, so they take whole rows while
   // each has enough of them to repay packing.
   int64_t down = turns ? 1 : threads;

@@ -51,6 +51,18 @@ struct Tile {
   }
 };
 
+/// The caches, as __builtin_prefetch numbers them.
+constexpr int kFirstLevel = 3;
+constexpr int kSecondLevel = 2;
+
+template <int kRows, int kCache>
+[[gnu::always_inline]] inline void prefetch_rows(const float* first, int64_t stride) {
+#pragma GCC unroll 6
+  for (int64_t row = 0; row < kRows; ++row) {
+    __builtin_prefetch(first + (row * stride), /*for writing*/ 0, kCache);
+  }
+}
+
 /// For whole panels, and either a multiple of kRows rows or one less than kRows.
 template <int kRows>
 void multiply_whole_tiles(const Matrix& result, const Matrix& left, int64_t tile_step,
@@ -69,13 +81,9 @@ void multiply_whole_tiles(const Matrix& result, const Matrix& left, int64_t tile
       Panels panel = right;
       for (int64_t column = 0; column < result.width; column += int64_t{2} * kWidth) {
         float* own = result.data + (first * stride) + column;
-#pragma GCC unroll 6
-        for (int64_t row = 0; row < kRows; ++row) {
-          __builtin_prefetch(own + (row * stride) + kWidth);
-        }
-        for (int64_t row = 0; column < ahead && row < kRows; ++row) {
-          __builtin_prefetch(factors + tile_step + (row * left.stride) + column, 0,
-                             /*second level*/ 2);
+        prefetch_rows<kRows, kFirstLevel>(own + kWidth, stride);
+        if (column < ahead) {
+          prefetch_rows<kRows, kSecondLevel>(factors + tile_step + column, left.stride);
         }
         Tile<kWidth, kRows> tile;
         tile.add_products(factors, offsets.data(), step, panel, left.width);
