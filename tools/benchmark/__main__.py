@@ -58,7 +58,8 @@ def parse_options() -> argparse.Namespace:
 def compare(bench: Bench, workload: Workload, options: argparse.Namespace) -> Result:
     # A GPU takes a step in milliseconds, and waits for the host at each reading.
     window = options.window or max(workload.window, 50 if options.device == "cuda" else 1)
-    windows = 1 if options.quick and window == 1 else 3
+    # A window of one step takes seconds, and varies the least.
+    windows = 3 if window > 1 else 1 if options.quick else 2
     result = Result(workload, window)
     ours = Run(workload.name, "trainer", window, options.device, options.precision)
     heats = [[name for name in heat if name in options.contenders] for heat in HEATS]

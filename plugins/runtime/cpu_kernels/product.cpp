@@ -30,8 +30,10 @@ constexpr int64_t kSharedRows = 384;
 constexpr int64_t kLargestPacked = int64_t{1} << 21U;
 constexpr int64_t kTurnedColumns = 64 * kTileRows;
 
+constexpr std::size_t kHugePageBytes = std::size_t{2} << 20U;
+
 /// On a huge page, since small ones would fill the sets of the cache unevenly.
-struct alignas(std::size_t{2} << 20U) Workspace {
+struct alignas(kHugePageBytes) Workspace {
   /// Panels have a spare row, which is a large share of the shallowest blocks.
   std::array<float, kBlockArea + (kBlockArea / kLineFloats)> right;
   std::array<float, (kBlockDepth + 2) * kPaddedTileRows * kCopiedRows / kTileRows> left;

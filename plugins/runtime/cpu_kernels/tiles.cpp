@@ -9,6 +9,7 @@ namespace {
 template <int kWidth, int kRows>
 struct Tile {
   using Vector [[gnu::vector_size(kWidth * sizeof(float))]] = float;
+  static_assert(sizeof(Vector) == kWidth * sizeof(float));
   // NOLINTNEXTLINE(modernize-avoid-c-arrays): a template argument loses the attribute in GCC.
   Vector sums[kRows][2] = {};
 
