@@ -48,9 +48,12 @@ class Program:
                 command,
                 cwd=folder,
                 env=environment,
+                stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 preexec_fn=end_with_parent,
+                # In our group, a paused program would be hung up on when our shell exits.
+                process_group=0,
             )
         self.family = [self.process.pid]
 
