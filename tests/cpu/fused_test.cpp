@@ -83,7 +83,7 @@ TEST_P(Kernels, Rope) {
           })};
     };
     const Tensors inputs = {torch::randn({3, 70, 5, 42})};
-    expect_replaced(rope, inputs);
+    expect_accurate(rope, inputs);
     expect_accurate(with_second_derivatives(rope), inputs);
     expect_accurate_in_bf16(rope, inputs);
   }
@@ -130,7 +130,7 @@ TEST_P(Kernels, AFusedOperatorNoticesAChangedInput) {
 
 TEST_P(Kernels, RopesResultMayBeWrittenOverItsInput) {
   const Tensor angles = torch::randn({1, 1, 5, 8});
-  expect_replaced(
+  expect_accurate(
       [&](const Tensors& in) {
         const Tensor all = in[0] * 2;
         const Tensor part = all.slice(3, 0, 8);

@@ -190,6 +190,8 @@ def lora(name):
     run = configure(name, rest, f"rank = 4, alpha = 12, targets = {targets}, adapter = '{start}'")
     trainer("-C", "run.toml", "-o", run)
 
+    # Adam magnifies rounding, so in fp32 the reference would have an error of its own.
+    model.double()
     optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], lr=0.0005)
     batches = tokens[:-1].view(10, 2, 24), tokens[1:].view(10, 2, 24)
     losses = []
