@@ -3,8 +3,6 @@
 // Operators that do the work of several of LibTorch's in one pass. The bundled models and imported
 // graphs call them through plugins/common/fused.h, and use LibTorch's where these give no result.
 
-#include <ATen/Parallel.h>
-
 #include "plugins/runtime/cpu_kernels/kernels.h"
 
 namespace trainer::cpu_kernels {
@@ -38,15 +36,5 @@ void add_rms_norm(torch::Library& library, torch::Library& composites);
 void add_rope(torch::Library& library);
 void add_swiglu(torch::Library& library);
 void add_widening_product(torch::Library& library);
-
-/// Calls `work(row)` for each row, on as many threads as rows of this width are worth.
-template <class Work>
-void for_each_row(std::int64_t rows, std::int64_t width, const Work& work) {
-  at::parallel_for(0, rows, 1 + (kGrain / width), [&](std::int64_t first, std::int64_t end) {
-    for (std::int64_t row = first; row < end; ++row) {
-      work(row);
-    }
-  });
-}
 
 }  // namespace trainer::cpu_kernels

@@ -25,12 +25,8 @@ void own_product(const Matrix& result, const Matrix& left, const Matrix& right, 
 void onednn_product(const Matrix& result, const Matrix& left, const Matrix& right,
                     const float* bias) {
   if (bias != nullptr) {
-    at::parallel_for(0, result.height, 1 + (kGrain / result.width),
-                     [&](int64_t first, int64_t end) {
-                       for (int64_t row = first; row < end; ++row) {
-                         std::copy_n(bias, result.width, result.row(row));
-                       }
-                     });
+    for_each_row(result.height, result.width,
+                 [&](int64_t row) { std::copy_n(bias, result.width, result.row(row)); });
   }
   multiply_by_onednn(result, left, right, /*accumulates=*/bias != nullptr);
 }

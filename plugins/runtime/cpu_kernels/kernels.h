@@ -4,6 +4,7 @@
 // serves fp32 and bf16 in the layouts that training meets, and hands any other case back to
 // LibTorch. With one thread count on one kind of processor, each gives the same bits every time.
 
+#include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
 #include <torch/library.h>
 
@@ -27,6 +28,16 @@ void add_norm(torch::Library& library);
 
 /// The values that are worth waking another thread for.
 constexpr std::int64_t kGrain = 8192;
+
+/// Calls `work(row)` for each row, on as many threads as rows of this width are worth.
+template <class Work>
+void for_each_row(std::int64_t rows, std::int64_t width, const Work& work) {
+  at::parallel_for(0, rows, 1 + (kGrain / width), [&](std::int64_t first, std::int64_t end) {
+    for (std::int64_t row = first; row < end; ++row) {
+      work(row);
+    }
+  });
+}
 
 constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
 

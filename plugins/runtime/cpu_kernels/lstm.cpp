@@ -163,12 +163,7 @@ struct Layer {
 
   template <class Work>
   void for_each_sequence(const Work& work) const {
-    at::parallel_for(0, sequences(), 1 + (kGrain / kGates / units()),
-                     [&](int64_t first, int64_t end) {
-                       for (int64_t sequence = first; sequence < end; ++sequence) {
-                         work(sequence);
-                       }
-                     });
+    for_each_row(sequences(), kGates * units(), work);
   }
 
   /// Returns the last cell.

@@ -227,11 +227,9 @@ void split_depth(int64_t threads, const Matrix& result, const Matrix& left, cons
                        left.columns(first, count), right.from(first, 0),
                        part == 0 ? epilogue : Epilogue{.scale = epilogue.scale});
   });
-  at::parallel_for(0, result.height, 1 + (kGrain / result.width), [&](int64_t first, int64_t end) {
-    for (int64_t row = first; row < end; ++row) {
-      for (int64_t other = row; other < others.height; other += result.height) {
-        add_to(result.row(row), others.row(other), result.width);
-      }
+  for_each_row(result.height, result.width, [&](int64_t row) {
+    for (int64_t other = row; other < others.height; other += result.height) {
+      add_to(result.row(row), others.row(other), result.width);
     }
   });
 }
