@@ -35,12 +35,13 @@ def parse_options() -> argparse.Namespace:
     add("--contenders", nargs="+", choices=CONTENDERS, help="graphs is trainer with CUDA graphs")
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--precision", choices=["fp32", "bf16"], default="fp32")
-    add("--rounds", type=positive, help="races against tuned PyTorch (default: 3)")
+    add("--rounds", type=positive, help="repetitions (default: 3, or 2 with --data or --fine-tune)")
     add("--window", type=positive, help="steps between two readings (default: by workload)")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="for trainer's config")
     add("--chart", type=Path, metavar="FILE.svg", help="also draw the rates")
     options = parser.parse_args()
-    options.rounds = options.rounds or (1 if options.quick else 3)
+    usual_rounds = 2 if options.data or options.fine_tune else 3
+    options.rounds = options.rounds or (1 if options.quick else usual_rounds)
     left_out = ["lightning"] * options.quick + ["graphs"] * (options.device == "cpu")
     if not options.preload or options.device == "cuda":
         unavailable = ["preloaded-eager", "preloaded-compiled"]
