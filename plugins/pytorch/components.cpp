@@ -178,12 +178,9 @@ class NamedCall : public trainer::Stateful,
     if (layer.empty()) {
       return std::nullopt;
     }
-    Batch result{{trainer::output_layer::kInput, layer[0]},
-                 {trainer::output_layer::kWeight, layer[1]}};
-    if (layer.size() > 2) {
-      result.set(trainer::output_layer::kBias, layer[2]);
-    }
-    return result;
+    const trainer::OutputLayer deferred{
+        .input = layer[0], .weight = layer[1], .bias = layer.size() > 2 ? layer[2] : at::Tensor()};
+    return deferred.as_result();
   }
 
  private:
@@ -270,7 +267,7 @@ class ImportedModel : public trainer::Model,
 
   Batch forward(const Batch& batch) override {
     std::optional<Batch> layer;
-    if (is_training() && batch.contains(trainer::output_layer::kRequest)) {
+    if (is_training() && batch.contains(trainer::OutputLayer::kRequest)) {
       layer = call_to_output_layer(batch);
     }
     return layer ? *std::move(layer) : call({&batch}, is_training());

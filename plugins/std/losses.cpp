@@ -43,8 +43,8 @@ class CrossEntropy : public trainer::Loss, public trainer::TakesOutputLayer {
   bool takes_output_layer() const override { return options_.output == "output" && is_plain(); }
 
   LossValue compute(const Batch& output, const Batch& batch) override {
-    if (output.contains(trainer::output_layer::kInput)) {
-      return of_output_layer(output, batch);
+    if (const auto layer = trainer::OutputLayer::find_in(output)) {
+      return of_output_layer(*layer, batch);
     }
     if (const torch::Tensor logits = output[options_.output], target = batch[options_.target];
         is_worth_chunks(logits, target)) {
@@ -104,25 +104,20 @@ class CrossEntropy : public trainer::Loss, public trainer::TakesOutputLayer {
            logits.scalar_type() != torch::kDouble;
   }
 
-  LossValue of_output_layer(const Batch& output, const Batch& batch) {
-    namespace names = trainer::output_layer;
+  LossValue of_output_layer(const trainer::OutputLayer& layer, const Batch& batch) {
     // Fewer logits than this stay in the cache anyway.
     constexpr int64_t kFewestLogits = int64_t{1} << 18U;
-    const OutputLayer layer{
-        .input = output[names::kInput],
-        .weight = output[names::kWeight],
-        .bias = output.contains(names::kBias) ? output[names::kBias] : torch::Tensor()};
     const torch::Tensor target = batch[options_.target];
     if (!is_plain() || !labels_rows(target, layer.input) || !target.is_cpu() ||
         layer.weight.dim() != 2 || layer.weight.size(0) < 2 ||
         (layer.bias.defined() && layer.bias.sizes() != layer.weight.sizes().slice(0, 1)) ||
         target.numel() * layer.weight.size(0) < kFewestLogits) {
-      return compute({{options_.output, layer.logits()}}, batch);
+      return compute({{options_.output, logits_of(layer)}}, batch);
     }
     const torch::Tensor weight = weight_of(target);
-    return {
-        .mean = layer.summed_cross_entropy(target, options_.ignore_index) / weight.clamp_min(1e-12),
-        .weight = weight};
+    return {.mean = summed_cross_entropy(layer, target, options_.ignore_index) /
+                    weight.clamp_min(1e-12),
+            .weight = weight};
   }
 
   /// Integers may also come as a column of classes, [N, 1], or one-hot.

@@ -5,6 +5,7 @@
 #include <torch/torch.h>
 
 #include "../common/fused.h"
+#include "widened.h"
 
 namespace standard {
 namespace {
@@ -110,16 +111,15 @@ struct LinearCrossEntropy : torch::autograd::Function<LinearCrossEntropy> {
 
 }  // namespace
 
-Tensor OutputLayer::logits() const {
-  const auto widened = [](const Tensor& tensor) {
-    return tensor.defined() ? tensor.to(at::promote_types(tensor.scalar_type(), at::kFloat))
-                            : tensor;
-  };
+Tensor logits_of(const trainer::OutputLayer& layer) {
+  const auto& [input, weight, bias] = layer;
   return weight.dtype() == input.dtype() ? at::linear(input, weight, bias)
                                          : at::linear(input, widened(weight), widened(bias));
 }
 
-Tensor OutputLayer::summed_cross_entropy(const Tensor& target, int64_t ignore_index) const {
+Tensor summed_cross_entropy(const trainer::OutputLayer& layer, const Tensor& target,
+                            int64_t ignore_index) {
+  const auto& [input, weight, bias] = layer;
   Tensor rows = input.flatten(0, -2);
   Tensor classes = target.flatten().contiguous();
   if (const Tensor counted = (classes != ignore_index).nonzero().squeeze(1);
@@ -127,14 +127,14 @@ Tensor OutputLayer::summed_cross_entropy(const Tensor& target, int64_t ignore_in
     rows = rows.index_select(0, counted);
     classes = classes.index_select(0, counted);
   }
-  std::vector<Tensor> layer = {rows, weight};
+  std::vector<Tensor> operands = {rows, weight};
   if (bias.defined()) {
-    layer.push_back(bias);
+    operands.push_back(bias);
   }
   const bool casts =
       at::autocast::is_autocast_enabled(at::kCPU) && input.scalar_type() != at::kDouble;
   return LinearCrossEntropy::apply(
-      at::TensorList(layer), classes,
+      at::TensorList(operands), classes,
       casts ? at::autocast::get_autocast_dtype(at::kCPU) : input.scalar_type());
 }
 

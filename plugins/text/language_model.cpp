@@ -33,7 +33,7 @@ class LanguageModel : public trainer::Trainer, public trainer::Predicts, public 
     step.optimize(optimizer_, [&](const Batch& batch) {
       Batch input = batch;
       if (defers_output_layer()) {
-        input.set(trainer::output_layer::kRequest, at::empty({0}));
+        input.set(trainer::OutputLayer::kRequest, at::empty({0}));
       }
       return loss_(forward(input), batch);
     });

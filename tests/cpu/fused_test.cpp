@@ -148,12 +148,12 @@ TEST_P(Kernels, AnOutputLayersCrossEntropy) {
   for (const double ignored : {0.0, 0.3}) {
     target.masked_fill_(torch::rand({3, 300}) < ignored, -100);
     const Function loss = [&](const Tensors& in) {
-      const standard::OutputLayer layer{.input = in[0], .weight = in[1], .bias = in[2]};
+      const OutputLayer layer{.input = in[0], .weight = in[1], .bias = in[2]};
       if (in[0].scalar_type() == at::kDouble) {
         return Tensors{torch::cross_entropy_loss(torch::linear(in[0], in[1], in[2]).flatten(0, 1),
                                                  target.flatten(), {}, at::Reduction::Sum)};
       }
-      return Tensors{layer.summed_cross_entropy(target, -100)};
+      return Tensors{standard::summed_cross_entropy(layer, target, -100)};
     };
     const Tensors inputs = {torch::randn({3, 300, 20}), 0.3 * torch::randn({2500, 20}),
                             torch::randn({2500})};
@@ -170,13 +170,13 @@ TEST_P(Kernels, AnOutputLayersCrossEntropy) {
 
 TEST_P(Kernels, AnOutputLayerWithAFrozenWeightNoTargetOrAWrongOne) {
   const auto kernels = install();
-  const standard::OutputLayer layer{.input = torch::randn({1, 4, 8}, torch::requires_grad()),
-                                    .weight = torch::randn({50, 8}, at::kBFloat16),
-                                    .bias = {}};
+  const OutputLayer layer{.input = torch::randn({1, 4, 8}, torch::requires_grad()),
+                          .weight = torch::randn({50, 8}, at::kBFloat16),
+                          .bias = {}};
   const auto loss_for = [&](int64_t number) {
-    return layer.summed_cross_entropy(torch::full({1, 4}, number), -100);
+    return standard::summed_cross_entropy(layer, torch::full({1, 4}, number), -100);
   };
-  const Tensor expected = -layer.logits().log_softmax(2).select(2, 7).sum();
+  const Tensor expected = -standard::logits_of(layer).log_softmax(2).select(2, 7).sum();
   EXPECT_TRUE(loss_for(7).allclose(expected));
   EXPECT_TRUE(torch::autograd::grad({loss_for(7)}, {layer.input})[0].allclose(
       torch::autograd::grad({expected}, {layer.input})[0], 1e-5, 1e-5));

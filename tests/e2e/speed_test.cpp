@@ -72,23 +72,44 @@ TEST_F(Speed, BindingThreadsToCoresKeepsTheirNumber) {
   EXPECT_EQ(threads_with({"OMP_PROC_BIND=true"}), threads_with({}));
 }
 
-TEST_F(Speed, ADeferredOutputLayerTrainsAsTheWholeLogitsDo) {
-  write("text.txt", read(source_folder() / "README.md"));
-  const std::string gpt =
-      "path = 'text.GPT', args = { vocab_size = 60000, layers = 1, width = 8, context = 128 }";
-  const Words flags =
-      set({"train_dataset.path=text.Tokens",
-           "train_dataset.args={ inherit = false, files = ['text.txt'], cache_dir = 'cache' }",
-           "train_dataset.args.context=128", "train_dataset.dataloader.global_batch_size=16",
-           "validation_dataset=false", "loss_function.args.class_dim=-1", "model={ " + gpt + " }",
-           "trainer={ path = 'text.LanguageModel', train.max_steps = 2 }"});
-  // A loss inside another one is not asked.
-  const Words nested =
-      set({"loss_function={ inherit = false, path = 'std.weighted_sum' }",
-           "loss_function.args.losses.all={ path = 'std.cross_entropy', args.class_dim = -1 }"});
-  const double deferred = train("deferred", flags).peak_mb;
+class ADeferredOutputLayer : public EndToEnd {
+ protected:
+  ADeferredOutputLayer() { write("text.txt", read(source_folder() / "README.md")); }
+
+  static std::string gpt(int vocabulary) {
+    return c10::str("{ path = 'text.GPT', args = { vocab_size = ", vocabulary,
+                    ", layers = 1, width = 8, context = 128, tie_embeddings = false } }");
+  }
+
+  static Words deferred(const std::string& model) {
+    return set({"train_dataset.path=text.Tokens",
+                "train_dataset.args={ inherit = false, files = ['text.txt'], cache_dir = 'cache' }",
+                "train_dataset.args.context=128", "train_dataset.dataloader.global_batch_size=16",
+                "validation_dataset=false", "loss_function.args.class_dim=-1", "model=" + model,
+                "trainer={ path = 'text.LanguageModel', train.max_steps = 2 }"});
+  }
+
+  /// A loss inside another one is not asked.
+  static Words whole(const std::string& model) {
+    return deferred(model) + set({"loss_function={ inherit = false, path = 'std.weighted_sum' }",
+                                  "loss_function.args.losses.all={ path = 'std.cross_entropy', "
+                                  "args.class_dim = -1 }"});
+  }
+};
+
+TEST_F(ADeferredOutputLayer, TrainsAsTheWholeLogitsDo) {
+  const double peak_mb = train("deferred", deferred(gpt(60000))).peak_mb;
   // The logits take 490 MB, and so does their gradient.
-  EXPECT_LT(deferred, train("whole", flags + nested).peak_mb - 500);
+  EXPECT_LT(peak_mb, train("whole", whole(gpt(60000))).peak_mb - 500);
+  EXPECT_LT(largest_difference(weights("deferred"), weights("whole")), 1e-6);
+}
+
+TEST_F(ADeferredOutputLayer, KeepsAnAdapterOfItsOwn) {
+  const std::string model =
+      "{ path = 'std.LoRA', args = { targets = ['lm_head'], model = " + gpt(256) + " } }";
+  train("deferred", deferred(model));
+  train("whole", whole(model));
+  EXPECT_TRUE(weights("deferred").at("lm_head.lora_B.weight").any().item<bool>());
   EXPECT_LT(largest_difference(weights("deferred"), weights("whole")), 1e-6);
 }
 

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "../../common/fused.h"
+#include "../widened.h"
 
 namespace standard {
 namespace {
@@ -18,10 +19,6 @@ using torch::autograd::variable_list;
 
 /// It ranks above autocast and autograd, and LibTorch uses it only in its own tests.
 constexpr auto kAdapterKey = c10::DispatchKey::TESTING_ONLY_GenericMode;
-
-Tensor widened(const Tensor& weight) {
-  return weight.to(at::promote_types(weight.scalar_type(), at::kFloat));
-}
 
 Tensor product_in_type_of(const Tensor& input, const Tensor& matrix) {
   const Tensor result = common::fused("trainer::widening_product", {input, matrix});

@@ -129,25 +129,22 @@ class Lora : public trainer::Model, public trainer::AdaptsModel, public trainer:
 
   /// An output layer stays deferred only where its weight is all there is to it.
   trainer::Batch forward_base(const trainer::Batch& batch) const {
-    namespace names = trainer::output_layer;
-    if (!batch.contains(names::kRequest)) {
+    if (!batch.contains(trainer::OutputLayer::kRequest)) {
       return base_->forward(batch);
     }
     trainer::Batch plain;
     for (const auto& [name, tensor] : batch.tensors()) {
-      if (name != names::kRequest) {
+      if (name != trainer::OutputLayer::kRequest) {
         plain.set(name, tensor);
       }
     }
     const bool defers = dynamic_cast<const trainer::DefersOutputLayer*>(base_) != nullptr;
     trainer::Batch output = base_->forward(defers ? batch : plain);
-    if (output.contains(names::kWeight) &&
-        std::ranges::any_of(frozen_, [&](const FrozenWeight& frozen) {
-          return frozen.has_adapter() && frozen.weight.is_alias_of(output[names::kWeight]);
+    if (const auto layer = trainer::OutputLayer::find_in(output);
+        layer && std::ranges::any_of(frozen_, [&](const FrozenWeight& frozen) {
+          return frozen.has_adapter() && frozen.weight.is_alias_of(layer->weight);
         })) {
-      return {{"output",
-               at::linear(output[names::kInput], output[names::kWeight],
-                          output.contains(names::kBias) ? output[names::kBias] : at::Tensor())}};
+      return {{"output", at::linear(layer->input, layer->weight, layer->bias)}};
     }
     return output;
   }

@@ -127,15 +127,6 @@ Tensor Decoder::mask_for(const trainer::Batch& batch, int64_t start, int64_t win
   return torch::zeros_like(mask, torch::kFloat).masked_fill(mask.logical_not(), -INFINITY);
 }
 
-trainer::Batch Decoder::deferred_head(const Tensor& input) const {
-  trainer::Batch layer{{trainer::output_layer::kInput, input},
-                       {trainer::output_layer::kWeight, head_weight_}};
-  if (head_bias_.defined()) {
-    layer.set(trainer::output_layer::kBias, head_bias_);
-  }
-  return layer;
-}
-
 trainer::Batch Decoder::forward(const trainer::Batch& batch) {
   const Architecture& own = architecture_;
   const Tensor& input = batch["input"];
@@ -187,8 +178,10 @@ trainer::Batch Decoder::forward(const trainer::Batch& batch) {
     pass.memory = remembers ? &memories[layer] : nullptr;
     stream = blocks_->at<Block>(layer).forward(stream, pass);
   }
-  if (batch.contains(trainer::output_layer::kRequest) && !generating) {
-    return deferred_head(norm_->forward(stream));
+  if (batch.contains(trainer::OutputLayer::kRequest) && !generating) {
+    const trainer::OutputLayer head{
+        .input = norm_->forward(stream), .weight = head_weight_, .bias = head_bias_};
+    return head.as_result();
   }
   trainer::Batch result{
       {"output", torch::linear(norm_->forward(generating ? stream.slice(1, -1) : stream),

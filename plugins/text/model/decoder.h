@@ -32,7 +32,6 @@ class Decoder : public trainer::Model, public HasLimits, public trainer::DefersO
   Architecture::Dropout dropout() const;
   torch::Tensor angles_at(const torch::Tensor& positions, int64_t width, double base) const;
   torch::Tensor mask_for(const trainer::Batch& batch, int64_t start, int64_t window) const;
-  trainer::Batch deferred_head(const torch::Tensor& input) const;
 
   Architecture architecture_;
   Scheduled scheduled_;

@@ -6,18 +6,45 @@
 
 #include <trainer/batch.h>
 
+#include <optional>
+
 namespace trainer {
 
-/// The names of the tensors that go between the two.
-namespace output_layer {
-/// In the model's batch. Its value means nothing.
-inline constexpr const char* kRequest = "output_layer/request";
-/// In the model's result, in place of "output", which is `linear(input, weight, bias)`. The bias
-/// may be absent, and a frozen weight may have a narrower type than the input.
-inline constexpr const char* kInput = "output_layer/input";
-inline constexpr const char* kWeight = "output_layer/weight";
-inline constexpr const char* kBias = "output_layer/bias";
-}  // namespace output_layer
+/// A linear layer that has not been computed yet. It stands for `linear(input, weight, bias)`.
+struct OutputLayer {
+  at::Tensor input;
+  /// If it is frozen, it may have a narrower type than the input.
+  at::Tensor weight;
+  /// It may be undefined.
+  at::Tensor bias;
+
+  /// A batch that has a tensor of this name asks the model for its layer. The value means nothing.
+  static constexpr const char* kRequest = "output_layer/request";
+
+  /// What the model then returns, in place of a batch with "output".
+  Batch as_result() const {
+    Batch result{{kInput, input}, {kWeight, weight}};
+    if (bias.defined()) {
+      result.set(kBias, bias);
+    }
+    return result;
+  }
+
+  /// The layer in a model's result, if it has one.
+  static std::optional<OutputLayer> find_in(const Batch& result) {
+    if (!result.contains(kInput)) {
+      return std::nullopt;
+    }
+    return OutputLayer{.input = result[kInput],
+                       .weight = result[kWeight],
+                       .bias = result.contains(kBias) ? result[kBias] : at::Tensor()};
+  }
+
+ private:
+  static constexpr const char* kInput = "output_layer/input";
+  static constexpr const char* kWeight = "output_layer/weight";
+  static constexpr const char* kBias = "output_layer/bias";
+};
 
 /// Opt-in for a model. For a batch with the request, it may return the layer in place of "output".
 class TRAINER_API DefersOutputLayer {
