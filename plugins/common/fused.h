@@ -6,6 +6,10 @@
 
 namespace common {
 
+inline bool has_fast_kernels() {
+  return c10::Dispatcher::singleton().findSchema({"trainer::swiglu", ""}).has_value();
+}
+
 /// What the operator `name` returns, or nothing if it is not there or does not serve these
 /// arguments. The caller then computes the same with LibTorch's operators.
 inline std::vector<at::Tensor> fused_results(const char* name, torch::jit::Stack arguments) {

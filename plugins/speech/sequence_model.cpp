@@ -3,6 +3,8 @@
 #include <ATen/autocast_mode.h>
 #include <torch/csrc/jit/frontend/tracer.h>
 
+#include "../common/fused.h"
+
 namespace speech {
 namespace {
 
@@ -59,8 +61,10 @@ void SequenceModel::initialize() {
 Tensor SequenceModel::forward(const Tensor& input) {
   Tensor frames = input.permute({2, 0, 1});
   // LibTorch picks oneDNN's LSTM by the input's type, before autocast changes it to one that this
-  // processor may lack.
-  if (const auto device = input.device().type(); at::autocast::is_autocast_enabled(device)) {
+  // processor may lack. The fast kernels' LSTM, which takes oneDNN's place, serves both types.
+  if (const auto device = input.device().type();
+      at::autocast::is_autocast_enabled(device) &&
+      !(lstm_ && input.is_cpu() && common::has_fast_kernels())) {
     frames = frames.to(at::autocast::get_autocast_dtype(device));
   }
   // An export must not have a number of pieces that depends on the sizes.

@@ -58,6 +58,8 @@ TEST_F(Speech, Bf16KeepsTheTransformInFp32) {
     EXPECT_GT(metrics(cell, "train").at(0)["grad_norm"], 0);
     EXPECT_TRUE(all_finite(weights(cell)));
   }
+  train("plain", flags + set({"meta.precision=bf16", "meta.fast_kernels=false"}));
+  EXPECT_TRUE(tapped("plain").at("output").allclose(tapped("LSTM").at("output"), 0, 0.02));
 }
 
 TEST_F(Speech, KeysThatClashAreNamedAtTheStart) {
