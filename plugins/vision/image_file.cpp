@@ -15,18 +15,18 @@ namespace {
 
 using torch::Tensor;
 
-/// The mirroring in an orientation, of [C, H, W]. From 5 on, a transposition comes before it.
+/// The mirroring in an orientation, of [C, H, W].
 Tensor mirrored(Tensor pixels, int orientation) {
-  if (orientation % 4 == 2 || orientation % 4 == 3) {
+  if (mirrors_columns(orientation)) {
     pixels = pixels.flip(2);
   }
-  return orientation % 4 == 3 || orientation % 4 == 0 ? pixels.flip(1) : pixels;
+  return mirrors_rows(orientation) ? pixels.flip(1) : pixels;
 }
 
 Image upright(const StoredImage& stored) {
   const bool deep = stored.pixels.scalar_type() == torch::kUInt16;
   const Tensor planes = (deep ? stored.pixels.to(torch::kFloat) : stored.pixels).permute({2, 0, 1});
-  return {.pixels = mirrored(stored.orientation >= 5 ? planes.transpose(1, 2) : planes,
+  return {.pixels = mirrored(transposes(stored.orientation) ? planes.transpose(1, 2) : planes,
                              stored.orientation),
           .white = deep ? 65535.0 : 255.0,
           .orientation = stored.orientation};
@@ -76,7 +76,7 @@ Tensor make_pixels(int64_t height, int64_t width, int64_t channels, at::ScalarTy
 
 Image Image::as_stored() const {
   const Tensor planes = mirrored(pixels, orientation);
-  return {.pixels = orientation >= 5 ? planes.transpose(1, 2) : planes, .white = white};
+  return {.pixels = transposes(orientation) ? planes.transpose(1, 2) : planes, .white = white};
 }
 
 Image decode_image(std::string_view bytes, const Crop* crop) {

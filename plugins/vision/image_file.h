@@ -18,6 +18,13 @@ class BadImage : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// What an EXIF orientation does to the stored pixels: it transposes them, and then mirrors them.
+constexpr bool transposes(int orientation) { return orientation >= 5; }
+constexpr bool mirrors_columns(int orientation) { return orientation % 4 >= 2; }
+constexpr bool mirrors_rows(int orientation) {
+  return orientation % 4 == 3 || orientation % 4 == 0;
+}
+
 struct Image {
   /// [1 or 3, H, W], upright and without alpha: bytes, or for 16 bits, floats.
   at::Tensor pixels;

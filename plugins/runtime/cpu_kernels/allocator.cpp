@@ -15,9 +15,8 @@ constexpr long kMillisecondsKept = 30'000;
 
 /// Most systems give huge pages only on request, and mimalloc 3.2 does not ask for its arenas.
 void advise_huge_pages(void* data, std::size_t bytes) {
-  constexpr std::size_t kHugePage = std::size_t{2} << 20U;
-  if (std::align(kHugePage, kHugePage, data, bytes) != nullptr) {
-    ::madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  if (std::align(kHugePageBytes, kHugePageBytes, data, bytes) != nullptr) {
+    ::madvise(data, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
   }
 }
 

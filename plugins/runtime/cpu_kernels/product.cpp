@@ -8,6 +8,7 @@
 #include <cstring>
 #include <memory>
 
+#include "plugins/runtime/cpu_kernels/allocator.h"
 #include "plugins/runtime/cpu_kernels/kernels.h"
 #include "plugins/runtime/cpu_kernels/tiles.h"
 
@@ -29,8 +30,6 @@ constexpr int64_t kFewRows = 128;
 constexpr int64_t kSharedRows = 384;
 constexpr int64_t kLargestPacked = int64_t{1} << 21U;
 constexpr int64_t kTurnedColumns = 64 * kTileRows;
-
-constexpr std::size_t kHugePageBytes = std::size_t{2} << 20U;
 
 /// On a huge page, since small ones would fill the sets of the cache unevenly.
 struct alignas(kHugePageBytes) Workspace {

@@ -42,15 +42,15 @@ void limit_scans(j_common_ptr decoder) {
 
 /// The crop's window, in the pixels as they are stored.
 Window stored_window(const Crop& crop, int64_t height, int64_t width, int orientation) {
-  const bool is_transposed = orientation >= 5;
+  const bool is_transposed = transposes(orientation);
   if (is_transposed) {
     std::swap(height, width);
   }
   Window window = crop.choose(height, width);
-  if (orientation % 4 == 2 || orientation % 4 == 3) {
+  if (mirrors_columns(orientation)) {
     window.left = width - window.left - window.width;
   }
-  if (orientation % 4 == 3 || orientation % 4 == 0) {
+  if (mirrors_rows(orientation)) {
     window.top = height - window.top - window.height;
   }
   if (is_transposed) {
