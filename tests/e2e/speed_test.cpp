@@ -183,6 +183,15 @@ TEST_F(Bench, EveryKindOfDataIsTimedAgainstPython) {
       AllOf(::testing::Gt(20), ::testing::Lt(300)));
 }
 
+TEST_F(Bench, EveryImportedModelIsTimedAgainstItsTwin) {
+  const Outcome outcome =
+      Process(with_python() + Words{"PYTHONDONTWRITEBYTECODE=1", interpreter(),
+                                    source_folder() / "tests/pytorch/speed.py", "1"})
+          .wait();
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, has("mlp | ", "cnn | ", "gpt | "));
+}
+
 TEST_F(Bench, RefusesContendersThatTrainDifferently) {
   const Outcome outcome = bench(
       {"--workloads", "mlp", "--contenders", "trainer", "eager", "--set", "optimizer.lr=0.002"});

@@ -37,7 +37,7 @@ def in_python(name):
     """Exports the model, or with a second argument trains it."""
     import torch
     import trainer_cpp
-    from benchmark.baselines.models import TASKS
+    from benchmark.baselines.tasks import TASKS
 
     class Logits(TASKS[name]):
         def forward(self, batch):

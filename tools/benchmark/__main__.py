@@ -97,7 +97,9 @@ def main() -> None:
             figures = (
                 feeds.Feeds(bench, options.rounds, 0.1 if options.quick else 1).measure()
                 if options.data
-                else FineTuning(bench, options.rounds, 30 if options.quick else 120).measure()
+                else FineTuning(bench, options.rounds, 30 if options.quick else 120).measure(
+                    options.precision
+                )
             )
             print(json.dumps(figures, indent=2) if options.json else feeds.as_text(figures))
             return

@@ -111,7 +111,7 @@ class FineTuning:
             ),
         }
 
-    def measure(self) -> dict[str, Figures]:
+    def measure(self, precision: str) -> dict[str, Figures]:
         self.python("write_text", "10000000")
         self.python("write_chats", str(self.chats))
         results = {
@@ -121,9 +121,6 @@ class FineTuning:
         self.recipe(flags=("-V",))
         summary = json.loads((self.bench.folder / "run/summary.json").read_text())
         results["SmolLM2-135M before training"] = {"held-out loss": summary["scores"]["loss"]}
-        for precision in ("fp32", "bf16"):
-            results[f"an epoch of LoRA on {self.chats} chats, in {precision}"] = self.lora(
-                precision
-            )
+        results[f"an epoch of LoRA on {self.chats} chats, in {precision}"] = self.lora(precision)
         results["a GPT of 12 layers"] = self.activations()
         return results
