@@ -61,11 +61,12 @@ void SequenceModel::initialize() {
 Tensor SequenceModel::forward(const Tensor& input) {
   Tensor frames = input.permute({2, 0, 1});
   // LibTorch picks oneDNN's LSTM by the input's type, before autocast changes it to one that this
-  // processor may lack. The fast kernels' LSTM, which takes oneDNN's place, serves both types.
-  if (const auto device = input.device().type();
-      at::autocast::is_autocast_enabled(device) &&
-      !(lstm_ && input.is_cpu() && common::has_fast_kernels())) {
-    frames = frames.to(at::autocast::get_autocast_dtype(device));
+  // processor may lack. The fast kernels' LSTM takes oneDNN's place, and serves bf16 on any.
+  if (const auto device = input.device().type(); at::autocast::is_autocast_enabled(device)) {
+    const at::ScalarType type = at::autocast::get_autocast_dtype(device);
+    const bool is_served =
+        lstm_ && input.is_cpu() && type == at::kBFloat16 && common::has_fast_kernels();
+    frames = is_served ? frames : frames.to(type);
   }
   // An export must not have a number of pieces that depends on the sizes.
   const std::vector<Tensor> pieces =

@@ -58,8 +58,13 @@ TEST_F(Speech, Bf16KeepsTheTransformInFp32) {
     EXPECT_GT(metrics(cell, "train").at(0)["grad_norm"], 0);
     EXPECT_TRUE(all_finite(weights(cell)));
   }
+  // These two are left to LibTorch's LSTM.
   train("plain", flags + set({"meta.precision=bf16", "meta.fast_kernels=false"}));
-  EXPECT_TRUE(tapped("plain").at("output").allclose(tapped("LSTM").at("output"), 0, 0.02));
+  train("half", flags + set({"meta.precision=fp16"}));
+  for (const std::string run : {"plain", "half"}) {
+    const at::Tensor output = tapped(run).at("output").to(at::kBFloat16);
+    EXPECT_TRUE(output.allclose(tapped("LSTM").at("output"), 0, 0.02)) << run;
+  }
 }
 
 TEST_F(Speech, KeysThatClashAreNamedAtTheStart) {
