@@ -69,6 +69,17 @@ TEST_P(Kernels, Swiglu) {
   EXPECT_FALSE(common::fused("trainer::swiglu", {inputs[0], inputs[0][0]}).defined());
 }
 
+TEST_P(Kernels, AModelMayOverwriteWhatLibTorchWouldNotKeep) {
+  const auto kernels = install();
+  const Tensor gate = torch::randn({70, 64});
+  const Tensor weight = torch::randn({70, 64}, torch::requires_grad());
+  const Tensor up = weight.clone();
+  const Tensor result = common::fused("trainer::swiglu", {gate, up});
+  const Tensor product = result.defined() ? result : torch::silu(gate) * up;
+  up.add_(1);
+  EXPECT_TRUE(torch::autograd::grad({product.sum()}, {weight})[0].allclose(torch::silu(gate)));
+}
+
 TEST_P(Kernels, Rope) {
   for (const bool as_transformers : {true, false}) {
     // transformers' two halves of the angles are equal, but a graph does not show that.

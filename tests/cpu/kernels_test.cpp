@@ -197,6 +197,16 @@ TEST_P(Kernels, BatchNormSurvivesAMeanFarAboveTheDeviation) {
   EXPECT_LT(output.mean({0, 2, 3}).abs().max().item<double>(), 5e-3);
 }
 
+TEST_P(Kernels, BatchNormOfAConstantChannelWithoutAnEpsilon) {
+  const Tensor images = channels_last(torch::randn({64, 8, 12, 12}));
+  images.select(1, 3).zero_();
+  expect_replaced(
+      [](const Tensors& in) {
+        return Tensors{torch::batch_norm(in[0], in[1], in[2], {}, {}, true, 0, 0, false)};
+      },
+      {images, torch::randn({8}), torch::randn({8})});
+}
+
 TEST_P(Kernels, MaxPoolingPicksWhatLibTorchPicksAmongTiesAndNans) {
   const Function pool = [](const Tensors& in) {
     const auto [output, indices] = torch::max_pool2d_with_indices(in[0], 2);

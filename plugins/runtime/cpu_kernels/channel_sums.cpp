@@ -98,7 +98,9 @@ Normalizer::Normalizer(const at::Tensor& images, const MaybeTensor& weight, cons
   for (int64_t channel = 0; channel < lines.channels; ++channel) {
     const double own_mean = moments.means.begin()[channel];
     const double squares = std::max(moments.squares.begin()[channel], 0.0);
-    const auto inverse = static_cast<float>(1 / std::sqrt((squares / pixels) + epsilon));
+    const double deviation = std::sqrt((squares / pixels) + epsilon);
+    // As in LibTorch, a constant channel gives its bias even without an epsilon.
+    const auto inverse = static_cast<float>(deviation == 0 ? 0 : 1 / deviation);
     mean.data_ptr<float>()[channel] = static_cast<float>(own_mean);
     inverse_deviation.data_ptr<float>()[channel] = inverse;
     scale.push_back(inverse * value_or(weight, channel, 1));

@@ -116,7 +116,10 @@ struct FusedAutogradKernel : c10::OperatorKernel {
                             (!wanted || tensors.size() <= fused.differentiable);
       }
     }
-    if (!can_differentiate || !fused.serves(arguments)) {
+    // Without the first one's gradient, LibTorch's operators keep fewer of the arguments, and a
+    // model may then write to the others.
+    const bool keeps_more = needs_graph && !tensors.front().requires_grad();
+    if (!can_differentiate || keeps_more || !fused.serves(arguments)) {
       give_results(op, *stack, {});
     } else if (needs_graph) {
       give_results(op, *stack,
