@@ -261,6 +261,8 @@ TEST_P(Kernels, Lstms) {
   for (const Lstm& lstm :
        {Lstm{.frames = 1, .sequences = 1, .inputs = 1, .units = 1},
         Lstm{.frames = 12, .sequences = 100, .inputs = 7, .units = 37, .bidirectional = true},
+        Lstm{.frames = 2, .sequences = 2, .inputs = 45, .units = 257},
+        Lstm{.frames = 4, .sequences = 64, .inputs = 12, .units = 40, .bidirectional = true},
         Lstm{.frames = 3, .sequences = 520, .inputs = 32, .units = 256},
         Lstm{.frames = 9,
              .sequences = 3,

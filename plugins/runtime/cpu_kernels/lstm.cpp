@@ -17,6 +17,12 @@ using at::Tensor;
 /// Products that no earlier frame feeds take this many rows at once: enough for full speed, and few
 /// enough to stay in the cache until the gates read them.
 constexpr int64_t kRowsAtATime = 512;
+/// A live stream brings a frame or a few at a time. Packing the weights would take longer than
+/// this many frames of this many sequences.
+constexpr int64_t kBriefFrames = 8;
+constexpr int64_t kBriefSequences = 128;
+/// Up to this many rows are faster one by one than in the tiles of a matrix product.
+constexpr int64_t kFewVectors = 4;
 
 /// What is kept of a sequence's frame: PyTorch's four gates in its order, and then the cell.
 enum Part : std::uint8_t { kInput, kForget, kUpdate, kOutput, kCell, kParts };
@@ -71,12 +77,39 @@ void lstm_cell_backward(const Value* kept, const Value* cell_before, const Value
   });
 }
 
+/// Adds the product of `weight`, of kGates blocks of rows, and one vector. That is bound by memory,
+/// which is twice as fast when it is read in four places at once.
+void add_gates(float* sums, const Matrix& weight, const float* vector) {
+  const int64_t units = weight.height / kGates;
+  for_each_row(units, kGates * weight.width, [=](int64_t unit) {
+    vectorized([=] {
+      const auto row = [&](Part part) { return weight.row((part * units) + unit); };
+      float input = 0;
+      float forget = 0;
+      float update = 0;
+      float output = 0;
+#pragma omp simd reduction(+ : input, forget, update, output)
+      for (int64_t at = 0; at < weight.width; ++at) {
+        input += row(kInput)[at] * vector[at];
+        forget += row(kForget)[at] * vector[at];
+        update += row(kUpdate)[at] * vector[at];
+        output += row(kOutput)[at] * vector[at];
+      }
+      sums[(kInput * units) + unit] += input;
+      sums[(kForget * units) + unit] += forget;
+      sums[(kUpdate * units) + unit] += update;
+      sums[(kOutput * units) + unit] += output;
+    });
+  });
+}
+
 /// The right operand of many products. In fp32 it is packed once. In bf16 the products are
 /// LibTorch's, which has the processor's instructions for them.
 class Factor {
  public:
-  explicit Factor(Tensor matrix) : matrix_(std::move(matrix)) {
-    if (hold_floats(matrix_)) {
+  /// `is_brief` says that it is a transposed weight, and serves too few frames to repay packing.
+  explicit Factor(Tensor matrix, bool is_brief = false) : matrix_(std::move(matrix)) {
+    if (hold_floats(matrix_) && !is_brief) {
       panels_ = buffer_.emplace(matrix_.size(0), matrix_.size(1)).pack(Matrix::of(matrix_));
     }
   }
@@ -84,6 +117,11 @@ class Factor {
   void multiply_into(const Tensor& result, const Tensor& left, bool accumulates = false) const {
     if (buffer_) {
       multiply(Matrix::of(result), Matrix::of(left), panels_, {.accumulates = accumulates});
+    } else if (hold_floats(matrix_) && left.size(0) <= kFewVectors) {
+      const Matrix sums = Matrix::of(accumulates ? result : result.zero_());
+      for (int64_t row = 0; row < left.size(0); ++row) {
+        add_gates(sums.row(row), Matrix::of(matrix_.t()), Matrix::of(left).row(row));
+      }
     } else {
       accumulates ? result.add_(left.mm(matrix_)) : result.copy_(left.mm(matrix_));
     }
@@ -170,8 +208,9 @@ struct Layer {
   template <class Value>
   Tensor forward(const Tensor& bias) const {
     using Rows = MatrixOf<Value>;
-    const Factor of_inputs(input_weight.t());
-    const Factor of_hidden(hidden_weight.t());
+    const bool is_brief = frames() <= kBriefFrames && sequences() <= kBriefSequences;
+    const Factor of_inputs(input_weight.t(), is_brief);
+    const Factor of_hidden(hidden_weight.t(), is_brief);
     const Tensor sums = empty_gates();
     const Tensor state = copy_in(at::kFloat, first_cell);
     const Matrix cells = Matrix::of(state);
