@@ -181,6 +181,12 @@ class Checker {
              fmt::format("{} is missing ({})\n{}", inner.path, type_name(field), field.help));
       return {};
     }
+    Value fallback = check_default(field, table, inner);
+    fallback.is_default = true;
+    return fallback;
+  }
+
+  Value check_default(const Field& field, const Value& table, const Place& inner) {
     if (field.type == Type::kComponent) {
       return none();
     }

@@ -16,15 +16,10 @@ bool holds_paths(const Value& value) {
   return value.expanded || std::ranges::any_of(value.items, holds_paths);
 }
 
-/// Whether a key that an earlier release did not have is at the value that changes nothing.
-bool is_new_default(const std::string& path, const std::string& value) {
-  return (value == "false" &&
-          matches(path, {"meta.*", "*.list_as_in_1_0", "train_dataset.sampler", "trainer.train.*",
-                         "model.*", "models.*", "tokenizer.*", "*.args.*_field"})) ||
-         (value == "[]" && path == "trainer.train.freeze") ||
-         (value == "true" &&
-          matches(path, {"trainer.validation.sanity_check", "*.list_as_in_1_0", "*.args.pack"})) ||
-         (value == "0.1" && matches(path, {"*.dataloader.max_skipped_share"}));
+/// A key that an earlier release did not have changes nothing at its default. A resume sets
+/// `list_as_in_1_0` by itself, for the same end.
+bool keeps_old_behavior(const std::string& path, const Value& value) {
+  return value.is_default || matches(path, {"*.list_as_in_1_0"});
 }
 
 void find_changes(const Value* saved, const Value* current, const std::string& path,
@@ -43,7 +38,8 @@ void find_changes(const Value* saved, const Value* current, const std::string& p
   }
   const std::string before = saved == nullptr ? "absent" : to_inline_toml(*saved);
   const std::string now = current == nullptr ? "absent" : to_inline_toml(*current);
-  if (before == now || (saved == nullptr && is_new_default(path, now))) {
+  if (before == now ||
+      (saved == nullptr && current != nullptr && keeps_old_behavior(path, *current))) {
     return;
   }
   // Files may move, and a newer plugin may have an argument that the saved config lacks.

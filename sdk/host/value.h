@@ -40,6 +40,8 @@ struct Value {
   std::string hub_folder;
   /// The table said `inherit = false`.
   bool dropped_inherited = false;
+  /// The config does not give this key, so it has its declared default.
+  bool is_default = false;
   std::vector<Value> items;
   /// This value's key in its table.
   std::string key;

@@ -49,9 +49,9 @@ class FirstRelease : public EndToEnd {
       if (name == "half" && warning.starts_with("warning: fp16 is meant for GPUs")) {
         continue;
       }
-      EXPECT_THAT(warning, ::testing::ContainsRegex(
-                               "checkpoint: (the plugin|the ranks "
-                               "ran|trainer.train.max_steps|meta.plugin_path|[^ ]+ was absent)"));
+      EXPECT_THAT(warning,
+                  ::testing::ContainsRegex("checkpoint: (the plugin|the ranks "
+                                           "ran|trainer.train.max_steps|meta.plugin_path)"));
     }
     expect_as_released(name, "stored");
   }
