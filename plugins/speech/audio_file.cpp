@@ -1,7 +1,6 @@
 #include "audio_file.h"
 
 #include <c10/util/error.h>
-#include <soxr.h>
 #include <torch/torch.h>
 
 #include <array>
@@ -148,26 +147,15 @@ bool has_audio_extension(std::string_view path) {
   return std::ranges::count(kExtensions, common::lower_extension(path)) > 0;
 }
 
-at::Tensor resample(const at::Tensor& samples, int64_t from, int64_t to) {
-  if (from == to) {
-    return samples;
-  }
-  const at::Tensor input = samples.contiguous();
-  const at::Tensor output = torch::zeros({input.size(0), ((input.size(1) * to) + from - 1) / from});
-  for (int64_t row = 0; row < input.size(0) && input.size(1) > 0; ++row) {
-    const soxr_error_t problem = soxr_oneshot(
-        static_cast<double>(from), static_cast<double>(to), 1, input[row].const_data_ptr<float>(),
-        static_cast<std::size_t>(input.size(1)), nullptr, output[row].data_ptr<float>(),
-        static_cast<std::size_t>(output.size(1)), nullptr, nullptr, nullptr, nullptr);
-    TORCH_CHECK(problem == nullptr, "cannot resample from ", from, " to ", to, " Hz: ", problem);
-  }
-  return output;
-}
-
 at::Tensor fit_length(const at::Tensor& samples, int64_t length) {
   return samples.size(-1) >= length
              ? samples.slice(-1, 0, length)
              : torch::constant_pad_nd(samples, {0, length - samples.size(-1)});
+}
+
+void append(at::Tensor& whole, const at::Tensor& next) {
+  // A copy even of the first piece, since its owner may fill it again.
+  whole = whole.defined() ? torch::cat({whole, next}, -1) : next.clone();
 }
 
 }  // namespace speech

@@ -29,6 +29,8 @@ class AudioReader {
   int64_t frames() const { return info_.frames; }
   int64_t channels() const { return info_.channels; }
   int64_t rate() const { return info_.samplerate; }
+  /// The frames that have been read or skipped.
+  int64_t position() const { return position_; }
 
   /// From the start of the file. A lossy decoder can land beside its goal; if that matters, or the
   /// way is short, it decodes its way there.
@@ -68,10 +70,10 @@ class WavWriter {
 
 bool has_audio_extension(std::string_view path);
 
-/// Resamples each row of [channels, frames], on the CPU.
-at::Tensor resample(const at::Tensor& samples, int64_t from, int64_t to);
-
 /// Cuts the last dimension to `length`, or pads it with zeros.
 at::Tensor fit_length(const at::Tensor& samples, int64_t length);
+
+/// Joins `next` to the last dimension of `whole`, which may be undefined.
+void append(at::Tensor& whole, const at::Tensor& next);
 
 }  // namespace speech

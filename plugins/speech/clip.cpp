@@ -6,6 +6,8 @@
 #include <future>
 #include <numeric>
 
+#include "resampler.h"
+
 namespace speech {
 
 std::string Clip::open(bool preload) {

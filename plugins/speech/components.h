@@ -5,6 +5,7 @@
 namespace speech {
 
 void add_decode_audio(trainer::Registry& registry);
+void add_fast_fullsubnet(trainer::Registry& registry);
 void add_fullband(trainer::Registry& registry);
 void add_fullsubnet(trainer::Registry& registry);
 void add_mask_trainer(trainer::Registry& registry);

@@ -7,6 +7,7 @@
 
 #include "audio_file.h"
 #include "components.h"
+#include "resampler.h"
 
 namespace speech {
 namespace {

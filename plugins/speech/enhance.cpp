@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "audio_file.h"
+#include "resampler.h"
 
 namespace speech {
 namespace {
@@ -23,7 +24,7 @@ Tensor enhance_channels(const Tensor& block, int64_t rate, const Enhancer& enhan
   return fit_length(resample(enhanced, enhancer.rate, rate), block.size(1));
 }
 
-void stream(AudioReader& reader, WavWriter& writer, const Enhancer& enhancer) {
+void enhance_segments(AudioReader& reader, WavWriter& writer, const Enhancer& enhancer) {
   const auto segment =
       static_cast<int64_t>(enhancer.segment_seconds * static_cast<double>(reader.rate()));
   const int64_t overlap = std::min(kOverlapSeconds * reader.rate(), segment / 4);
@@ -48,9 +49,35 @@ void stream(AudioReader& reader, WavWriter& writer, const Enhancer& enhancer) {
   }
 }
 
+void enhance_stream(AudioReader& reader, WavWriter& writer, const Enhancer& enhancer) {
+  const int64_t chunk = enhancer.chunk_samples.value_or(enhancer.rate);
+  Resampler to_model(reader.channels(), reader.rate(), enhancer.rate);
+  Resampler to_file(reader.channels(), enhancer.rate, reader.rate());
+  Tensor unsent;
+  int64_t unwritten = 0;
+  for (bool last = false; !last;) {
+    const Tensor block =
+        reader.read(std::max(reader.rate(), chunk * reader.rate() / enhancer.rate));
+    TORCH_CHECK(reader.position() > 0, "it has no samples");
+    last = block.size(1) == 0;
+    unwritten += block.size(1);
+    append(unsent, to_model.push(block, last));
+    std::vector<Tensor> results = {block.slice(1, 0, 0)};
+    for (; unsent.size(1) >= (last ? 1 : chunk); unsent = unsent.slice(1, chunk)) {
+      results.push_back(enhancer.stream->push(unsent.slice(1, 0, chunk)));
+    }
+    if (last) {
+      results.push_back(enhancer.stream->finish());
+    }
+    const Tensor enhanced = to_file.push(torch::cat(results, 1), last);
+    writer.write(last ? fit_length(enhanced, unwritten) : enhanced);
+    unwritten -= enhanced.size(1);
+  }
+}
+
 }  // namespace
 
-std::string enhance_file(trainer::Prediction& prediction, const Enhancer& enhancer) {
+EnhancedFile enhance_file(trainer::Prediction& prediction, const Enhancer& enhancer) {
   std::optional<AudioReader> reader;
   try {
     reader.emplace(prediction.input());
@@ -58,13 +85,14 @@ std::string enhance_file(trainer::Prediction& prediction, const Enhancer& enhanc
     if (has_audio_extension(prediction.input().native())) {
       throw;
     }
-    return "";
+    return {};
   }
   WavWriter writer(prediction.output(".wav"), *reader);
-  stream(*reader, writer, enhancer);
+  (enhancer.stream == nullptr ? enhance_segments : enhance_stream)(*reader, writer, enhancer);
   reader->require_end();
   writer.close();
-  return reader->flaw();
+  return {.seconds = static_cast<double>(reader->position()) / static_cast<double>(reader->rate()),
+          .flaw = reader->flaw()};
 }
 
 }  // namespace speech

@@ -1,6 +1,5 @@
 #include "components.h"
 #include "mask_model.h"
-#include "norms.h"
 #include "sequence_model.h"
 
 namespace speech {
@@ -27,12 +26,7 @@ struct FullSubNetOptions {
     using O = FullSubNetOptions;
     args.field("num_freqs", &O::num_freqs, "The number of frequency bins, which is n_fft / 2 + 1.")
         .min(1);
-    args.field("look_ahead", &O::look_ahead,
-               "The number of future frames that a frame's mask depends on.")
-        .min(0)
-        .max(1e4);
-    args.field("sequence_model", &O::sequence_model, "The kind of recurrent layer.")
-        .choices({"LSTM", "GRU"});
+    describe_recurrence(args);
     args.field(
             "fb_num_neighbors", &O::fb_num_neighbors,
             "The number of full-band outputs on each side of a bin that the sub-band model sees.")
@@ -54,28 +48,16 @@ struct FullSubNetOptions {
     args.field("num_groups_in_drop_band", &O::num_groups_in_drop_band,
                "In training, each sample keeps one frequency bin in this many.")
         .min(1);
-    args.field("weight_init", &O::weight_init,
-               "Start from orthogonal and Xavier weights, and normally distributed biases.");
+    describe_weight_init(args);
   }
 };
-
-/// From [B, 1, F, T] to each bin with its neighbours, reflected at the edges: [B, F, 2 * side + 1,
-/// T].
-Tensor with_neighbors(const Tensor& spectrum, int64_t side) {
-  const int64_t last = spectrum.size(2) - 1;
-  const auto integers = spectrum.options().dtype(torch::kLong);
-  const Tensor bins =
-      torch::arange(last + 1, integers).unsqueeze(1) + torch::arange(-side, side + 1, integers);
-  const Tensor reflected = last - (last - bins.abs()).abs();
-  return spectrum.squeeze(1).index_select(1, reflected.flatten()).unflatten(1, bins.sizes());
-}
 
 /// Hao, Su, Horaud and Li: "FullSubNet: a full-band and sub-band fusion model for real-time
 /// single-channel speech enhancement", ICASSP 2021.
 class FullSubNet : public MaskModel {
  public:
   explicit FullSubNet(const FullSubNetOptions& options)
-      : MaskModel(options.num_freqs, options.look_ahead), options_(options) {
+      : MaskModel(options.num_freqs, options.look_ahead, options.norm_type), options_(options) {
     TORCH_CHECK(
         std::max({options.fb_num_neighbors, options.sb_num_neighbors,
                   options.num_groups_in_drop_band - 1}) < options.num_freqs,
@@ -102,16 +84,27 @@ class FullSubNet : public MaskModel {
 
   bool keep_all_bands() override { return std::exchange(options_.num_groups_in_drop_band, 1) > 1; }
 
-  Batch forward(const Batch& batch) override {
-    const Tensor input = padded_input(batch);
+  Pass start_pass() override {
+    return [this, state = State{.input_norm = new_norm(), .band_norm = new_norm()}](
+               const Tensor& magnitudes) mutable { return masks(magnitudes, state); };
+  }
+
+ private:
+  struct State {
+    Norm input_norm;
+    Norm band_norm;
+    SequenceModel::State full_band = {};
+    SequenceModel::State sub_band = {};
+  };
+
+  Batch masks(const Tensor& input, State& state) {
     const int64_t samples = input.size(0);
-    const Tensor overview = full_band_->forward(normalize(options_.norm_type, input).squeeze(1))
-                                .unsqueeze(1)
-                                .to(input.dtype());
-    Tensor bands = normalize(options_.norm_type,
-                             torch::cat({with_neighbors(input, options_.sb_num_neighbors),
-                                         with_neighbors(overview, options_.fb_num_neighbors)},
-                                        2));
+    const Tensor overview =
+        full_band_->forward(state.input_norm(input).squeeze(1), state.full_band).to(input.dtype());
+    Tensor bands =
+        state.band_norm(torch::cat({with_neighbors(input.squeeze(1), options_.sb_num_neighbors),
+                                    with_neighbors(overview, options_.fb_num_neighbors)},
+                                   2));
     Batch result;
     // A batch with fewer samples than groups would leave some frequencies untrained.
     if (const int64_t groups = options_.num_groups_in_drop_band;
@@ -124,14 +117,12 @@ class FullSubNet : public MaskModel {
                   .unflatten(0, bins.sizes());
       result.set("bins", bins);
     }
-    result.set(
-        "output",
-        without_delay(
-            sub_band_->forward(bands.flatten(0, 1)).unflatten(0, {samples, -1}).transpose(1, 2)));
+    result.set("output", sub_band_->forward(bands.flatten(0, 1), state.sub_band)
+                             .unflatten(0, {samples, -1})
+                             .transpose(1, 2));
     return result;
   }
 
- private:
   FullSubNetOptions options_;
   std::shared_ptr<SequenceModel> full_band_;
   std::shared_ptr<SequenceModel> sub_band_;

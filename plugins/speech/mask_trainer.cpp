@@ -1,6 +1,8 @@
+#include <iomanip>
+
 #include "components.h"
 #include "enhance.h"
-#include "mask_model.h"
+#include "mask_stream.h"
 #include "scoreboard.h"
 #include "spectrum.h"
 #include "speech_set.h"
@@ -35,18 +37,24 @@ struct Visualization {
 struct MaskTrainerOptions {
   std::string pesq_python = "python3";
   double segment_seconds = 60;
+  std::optional<int64_t> chunk_samples;
   Acoustics acoustics;
   Visualization visualization;
 
   static void describe(trainer::Args<MaskTrainerOptions>& args) {
     using O = MaskTrainerOptions;
     args.field("pesq_python", &O::pesq_python, "The Python interpreter that has the pesq package.");
-    args.field("segment_seconds", &O::segment_seconds,
-               "The seconds of audio that --predict enhances at a time.")
+    args.field(
+            "segment_seconds", &O::segment_seconds,
+            "The seconds of audio that --predict enhances at a time, if the model is not causal.")
         .min(1)
         .max(1e6);
-    args.section("acoustics", &O::acoustics,
-                 "The sample rate, and the settings of the short-time Fourier transform.");
+    args.field("chunk_samples", &O::chunk_samples,
+               "Makes --predict give a causal model this many samples at a time, as a live source "
+               "would. With acoustics.hop_length, it goes frame by frame.")
+        .min(1)
+        .max(1e8);
+    args.section("acoustics", &O::acoustics, Acoustics::kHelp);
     args.section("trainer.visualization", &O::visualization,
                  "Which scores validation computes, and how many examples it logs.");
   }
@@ -63,6 +71,7 @@ std::string text_of(const Batch& batch, std::string_view name, int64_t row) {
 }
 
 class MaskTrainer : public trainer::Trainer,
+                    public trainer::OpensStreams,
                     public trainer::Predicts,
                     public trainer::Stateful,
                     public trainer::Subscribes,
@@ -78,8 +87,11 @@ class MaskTrainer : public trainer::Trainer,
         scoreboard_(options.acoustics.sr, context) {
     if (const auto* model = dynamic_cast<const MaskModel*>(&*model_)) {
       TORCH_CHECK(model->num_freqs() == stft_.bins(), "acoustics.n_fft = ", options.acoustics.n_fft,
-                  " gives ", stft_.bins(), " bins, and model.args.num_freqs is ",
-                  model->num_freqs());
+                  " gives ", stft_.bins(),
+                  " bins, and the model's encoder_input_size or num_freqs is ", model->num_freqs());
+    }
+    if (options.chunk_samples) {
+      require_causal_model();
     }
     check_rate("train_dataset", context.train_dataset());
     check_rate("validation_dataset", context.validation_dataset());
@@ -91,6 +103,7 @@ class MaskTrainer : public trainer::Trainer,
   void subscribe(trainer::Events& events) override {
     events.on(trainer::Event::kStart, [this] { choose_score(); });
     events.on(trainer::Event::kValidationStart, [this] { clips_seen_ = 0; });
+    events.on(trainer::Event::kEnd, [this] { report_speed(); });
   }
 
   void train_step(trainer::TrainStep& step) override {
@@ -148,18 +161,31 @@ class MaskTrainer : public trainer::Trainer,
   }
 
   void predict(trainer::Prediction& prediction) override {
-    const std::string flaw = enhance_file(
+    const auto start = std::chrono::steady_clock::now();
+    const auto stream = causal_model() == nullptr ? nullptr : open_stream();
+    const auto [seconds, flaw] = enhance_file(
         prediction,
         {.rate = options_.acoustics.sr,
          .segment_seconds = options_.segment_seconds,
-         .enhance = [this](const Tensor& samples) {
-           const Tensor noisy = stft_.analyze(samples.unsqueeze(0).to(context_.device()));
-           return stft_.synthesize(apply_mask(noisy, mask_for(noisy)["output"]), samples.numel())[0]
-               .cpu();
-         }});
+         .enhance =
+             [this](const Tensor& samples) {
+               const Tensor noisy = stft_.analyze(samples.unsqueeze(0).to(context_.device()));
+               return stft_
+                   .synthesize(apply_mask(noisy, mask_for(noisy)["output"]), samples.numel())[0]
+                   .cpu();
+             },
+         .stream = stream.get(),
+         .chunk_samples = options_.chunk_samples});
+    seconds_enhanced_ += seconds;
+    time_enhancing_ += std::chrono::steady_clock::now() - start;
     if (!flaw.empty()) {
       context_.warn(c10::str(prediction.input().string(), ": ", flaw));
     }
+  }
+
+  std::unique_ptr<trainer::SignalStream> open_stream() override {
+    require_causal_model();
+    return std::make_unique<MaskStream>(*causal_model(), stft_);
   }
 
   void save_state(trainer::State& state) const override {
@@ -170,6 +196,28 @@ class MaskTrainer : public trainer::Trainer,
   }
 
  private:
+  MaskModel* causal_model() const {
+    auto* model = dynamic_cast<MaskModel*>(&*model_);
+    return model != nullptr && model->is_causal() ? model : nullptr;
+  }
+
+  void require_causal_model() const {
+    TORCH_CHECK(causal_model() != nullptr,
+                "this model needs the whole recording, so it cannot enhance a stream\nthat takes "
+                "one of the speech plugin's models, trained with a norm_type of "
+                "cumulative_laplace_norm, cumulative_layer_norm or forgetting_norm");
+  }
+
+  void report_speed() const {
+    if (seconds_enhanced_ > 0) {
+      std::ostringstream text;
+      text << std::fixed << std::setprecision(1) << "enhanced " << seconds_enhanced_
+           << " s of audio at a real-time factor of " << std::setprecision(3)
+           << time_enhancing_.count() / seconds_enhanced_;
+      context_.info(text.str());
+    }
+  }
+
   void check_rate(const char* table, const trainer::Dataset* dataset) const {
     const auto* set = dynamic_cast<const SpeechSet*>(dataset);
     TORCH_CHECK(set == nullptr || set->rate() == options_.acoustics.sr, "acoustics.sr is ",
@@ -237,6 +285,8 @@ class MaskTrainer : public trainer::Trainer,
   std::optional<bool> score_has_pesq_;
   int64_t clips_seen_ = 0;
   std::set<std::string> shown_;
+  double seconds_enhanced_ = 0;
+  std::chrono::duration<double> time_enhancing_{};
 };
 
 }  // namespace

@@ -21,6 +21,7 @@ namespace {
 
 constexpr const char* kWorkerScript =
 #include "pesq_worker.inc"
+#include "resampler.h"
     ;
 
 }  // namespace

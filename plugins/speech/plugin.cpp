@@ -1,9 +1,11 @@
 #include "components.h"
 
 TRAINER_PLUGIN(
-    "speech fullsubnet.model fullband_baseline.model dataset_train dataset_validation trainer",
+    "speech fullsubnet.model fast_fullsubnet.model fullband_baseline.model "
+    "dataset_train dataset_validation trainer",
     "1.0.0", registry) {
   speech::add_fullsubnet(registry);
+  speech::add_fast_fullsubnet(registry);
   speech::add_fullband(registry);
   speech::add_si_snr_loss(registry);
   speech::add_mixtures(registry);

@@ -40,7 +40,9 @@ SequenceModel::SequenceModel(const SequenceOptions& options) {
         "sequence_model",
         nn::GRU(nn::GRUOptions(options.inputs, options.hidden).num_layers(options.layers)));
   }
-  output_ = register_module("fc_output_layer", nn::Linear(options.hidden, options.outputs));
+  if (options.outputs > 0) {
+    output_ = register_module("fc_output_layer", nn::Linear(options.hidden, options.outputs));
+  }
   if (options.activation) {
     activation_ = make_activation(*options.activation);
     register_module("activate_function", activation_.ptr());
@@ -54,11 +56,13 @@ void SequenceModel::initialize() {
   for (const Tensor& parameter : lstm_ ? lstm_->parameters() : gru_->parameters()) {
     parameter.dim() > 1 ? nn::init::orthogonal_(parameter) : nn::init::normal_(parameter);
   }
-  nn::init::xavier_normal_(output_->weight);
-  nn::init::normal_(output_->bias);
+  if (output_) {
+    nn::init::xavier_normal_(output_->weight);
+    nn::init::normal_(output_->bias);
+  }
 }
 
-Tensor SequenceModel::forward(const Tensor& input) {
+Tensor SequenceModel::forward(const Tensor& input, State& state) {
   Tensor frames = input.permute({2, 0, 1});
   // LibTorch picks oneDNN's LSTM by the input's type, before autocast changes it to one that this
   // processor may lack. The fast kernels' LSTM takes oneDNN's place, and serves bf16 on any.
@@ -73,17 +77,15 @@ Tensor SequenceModel::forward(const Tensor& input) {
       torch::GradMode::is_enabled() || torch::jit::tracer::isTracing()
           ? std::vector{frames}
           : frames.split(std::max<int64_t>(1, kFramesAtATime / frames.size(1)));
-  std::optional<std::tuple<Tensor, Tensor>> lstm_state;
-  Tensor gru_state;
   std::vector<Tensor> outputs;
   for (const Tensor& piece : pieces) {
     Tensor hidden;
     if (lstm_) {
-      std::tie(hidden, lstm_state) = lstm_(piece.contiguous(), lstm_state);
+      std::tie(hidden, state.lstm) = lstm_(piece.contiguous(), state.lstm);
     } else {
-      std::tie(hidden, gru_state) = gru_(piece.contiguous(), gru_state);
+      std::tie(hidden, state.gru) = gru_(piece.contiguous(), state.gru);
     }
-    outputs.push_back(output_(hidden));
+    outputs.push_back(output_ ? output_(hidden) : hidden);
   }
   const Tensor output = torch::cat(outputs);
   return (activation_.is_empty() ? output : activation_.forward(output)).permute({1, 2, 0});

@@ -33,6 +33,8 @@ Stft::Stft(const Acoustics& acoustics, at::Device device) : acoustics_(acoustics
       "[acoustics] needs hop_length < win_length <= n_fft, and has ", acoustics.hop_length, ", ",
       acoustics.win_length, " and ", acoustics.n_fft);
   window_ = torch::hann_window(acoustics.win_length, torch::device(device));
+  const int64_t spare = acoustics.n_fft - acoustics.win_length;
+  frame_window_ = torch::constant_pad_nd(window_, {spare / 2, spare - (spare / 2)});
 }
 
 at::Tensor Stft::analyze(const at::Tensor& samples) const {

@@ -12,6 +12,8 @@ struct Acoustics {
   int64_t win_length = 512;
   int64_t hop_length = 256;
 
+  static constexpr const char* kHelp =
+      "The sample rate, and the settings of the short-time Fourier transform.";
   static void describe(trainer::Args<Acoustics>& args);
 };
 
@@ -20,6 +22,9 @@ class Stft {
  public:
   Stft(const Acoustics& acoustics, at::Device device);
 
+  const Acoustics& acoustics() const { return acoustics_; }
+  /// The window, with zeros on both sides up to n_fft.
+  const at::Tensor& frame_window() const { return frame_window_; }
   int64_t bins() const { return (acoustics_.n_fft / 2) + 1; }
   /// From [B, samples] to complex [B, bins, frames].
   at::Tensor analyze(const at::Tensor& samples) const;
@@ -28,6 +33,7 @@ class Stft {
  private:
   Acoustics acoustics_;
   at::Tensor window_;
+  at::Tensor frame_window_;
 };
 
 /// The compressed complex ratio mask that turns `noisy` into `clean`, as [B, 2, bins, frames].

@@ -5,6 +5,7 @@
 #include <trainer/plugin.h>
 #include <trainer/pretrained.h>
 #include <trainer/sampler.h>
+#include <trainer/stream.h>
 #include <trainer/transform.h>
 
 namespace trainer {
@@ -47,6 +48,8 @@ Pretrained::~Pretrained() = default;
 MayBeTrained::~MayBeTrained() = default;
 AdaptsModel::~AdaptsModel() = default;
 HasTransposedWeight::~HasTransposedWeight() = default;
+SignalStream::~SignalStream() = default;
+OpensStreams::~OpensStreams() = default;
 
 SetupError::~SetupError() = default;
 

@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "core/base/error_context.h"
+#include "tools/library/guarded_stream.h"
 #include "tools/library/own_batch.h"
 #include "tools/library/surroundings.h"
 
@@ -93,6 +94,32 @@ class detail::SessionHost {
     } catch (...) {
       rethrow_for_caller(surroundings.folder());
     }
+  }
+
+  /// Runs `work` with the models in evaluation mode. It is not `call`, which would give a model
+  /// that draws random numbers the same ones each time.
+  template <class Work>
+  std::invoke_result_t<Work> infer(const Work& work) {
+    try {
+      const core::Runtime& runtime = rank().runtime;
+      const c10::DeviceGuard device(runtime.device);
+      const core::EvalMode eval_mode(session_->components().models);
+      const core::Autocast autocast(runtime.device, runtime.eval_precision);
+      return work();
+    } catch (...) {
+      rethrow_for_caller({});
+    }
+  }
+
+  std::unique_ptr<SignalStream> open_stream() {
+    const auto& trainer = session_->components().trainer;
+    auto* opener = dynamic_cast<OpensStreams*>(trainer.component);
+    if (opener == nullptr) {
+      core::fail("{} cannot open a stream: it does not implement trainer::OpensStreams",
+                 trainer.label.text);
+    }
+    return std::make_unique<library::GuardedStream>(
+        streams_, opener->open_stream(), [this](const auto& work) { return infer(work); });
   }
 
   bool takes_own_batches() const {
@@ -226,6 +253,8 @@ class detail::SessionHost {
   bool has_failed_ = false;
   bool has_ended_ = false;
   std::unique_ptr<core::Session> session_;
+  std::shared_ptr<library::GuardedStream::Streams> streams_ =
+      std::make_shared<library::GuardedStream::Streams>();
 };
 
 Session::Session(const SessionOptions& options) {
@@ -259,10 +288,7 @@ Scores Session::validate() {
 }
 
 Batch Session::predict(const Batch& batch, std::string_view model) {
-  // Not through call(), which would give a model that draws random numbers the same ones each time.
-  try {
-    const core::Runtime& runtime = host_->rank().runtime;
-    const c10::DeviceGuard device(runtime.device);
+  return host_->infer([&] {
     core::Components& components = host_->session().components();
     if (!components.data_info.preprocessing.empty() &&
         !std::exchange(host_->has_warned_of_scaling, true)) {
@@ -270,12 +296,13 @@ Batch Session::predict(const Batch& batch, std::string_view model) {
           "predict() does not apply the training set's scaling and categories; for raw values, run "
           "a model from trainer --export");
     }
-    const core::EvalMode eval_mode(components.models);
-    const core::Autocast autocast(runtime.device, runtime.eval_precision);
-    return components.find_model(model).forward(library::moved_to(batch, runtime.device));
-  } catch (...) {
-    rethrow_for_caller({});
-  }
+    return components.find_model(model).forward(
+        library::moved_to(batch, host_->rank().runtime.device));
+  });
+}
+
+std::unique_ptr<SignalStream> Session::open_stream() {
+  return host_->infer([&] { return host_->open_stream(); });
 }
 
 Model& Session::model(std::string_view name) {

@@ -5,6 +5,7 @@
 #include <trainer/metric.h>
 #include <trainer/model.h>
 #include <trainer/registry.h>
+#include <trainer/stream.h>
 
 #include <cstdint>
 #include <filesystem>
@@ -96,6 +97,10 @@ class TRAINER_API Session {
   /// The outputs of `[models.NAME]`, or of the only model, in evaluation mode and without
   /// gradients. They are on the model's device.
   Batch predict(const Batch& batch, std::string_view model = {});
+  /// Starts to process one signal while it arrives, if the trainer and the model can, as
+  /// speech.MaskTrainer does with a causal model. A call to the stream counts as one to the
+  /// Session, and throws once that is destroyed.
+  std::unique_ptr<SignalStream> open_stream();
   /// The model itself. It lives as long as the Session. A mode that you set holds for later steps.
   Model& model(std::string_view name = {});
   /// What the outputs stand for, if that is known.
