@@ -17,12 +17,15 @@ struct CifarOptions : Transform {
   CifarOptions() { size = kCifarSide; }
 
   std::vector<fs::path> files;
+  std::optional<int64_t> limit;
 
   static void describe(trainer::Args<CifarOptions>& args) {
     args.field("files", &CifarOptions::files,
                "Files of CIFAR-10's binary version, such as data_batch_1.bin.")
         .required()
         .existing();
+    args.field("limit", &CifarOptions::limit, "Use only this many images, from the first on.")
+        .min(1);
     Transform::describe(args);
   }
 };
@@ -51,7 +54,7 @@ class Cifar10 : public trainer::Dataset,
     options_.check();
     std::vector<torch::Tensor> parts = {torch::empty({0, kRecordBytes}, torch::kByte)};
     std::ranges::transform(options_.files, std::back_inserter(parts), read_records);
-    records_ = torch::cat(parts);
+    records_ = torch::cat(parts).slice(0, 0, options_.limit);
   }
 
   int64_t size() const override { return records_.size(0); }

@@ -14,6 +14,7 @@ struct DcganOptions {
   int64_t size = 64;
   int64_t channels = 3;
   int64_t width = 64;
+  std::string variant = "dcgan";
 
   template <class Options>
   static void describe(trainer::Args<Options>& args) {
@@ -25,6 +26,10 @@ struct DcganOptions {
                "The number of channels in the layer next to the image. Each layer further in has "
                "twice as many.")
         .min(1);
+    args.field("variant", &DcganOptions::variant,
+               "With nersc, the network has the tensor names of NERSC's examples and PyTorch's "
+               "default initial weights, and generated images go from 0 to 1.")
+        .choices({"dcgan", "nersc"});
   }
 
   /// The channels after each halving of the image.
@@ -42,16 +47,26 @@ struct DcganOptions {
 
 struct GeneratorOptions : DcganOptions {
   int64_t latent = 100;
+  double threshold = 0;
 
   static void describe(trainer::Args<GeneratorOptions>& args) {
     args.field("latent", &GeneratorOptions::latent,
                "The length of the noise vector that the generator starts from.")
         .min(1);
+    args.field("threshold", &GeneratorOptions::threshold,
+               "In the variant nersc, generated values up to this one become 0.")
+        .min(0)
+        .below(1);
     DcganOptions::describe(args);
   }
 };
 
-void initialize(const nn::Sequential& layers) {
+void adopt(nn::Module& model, const nn::Sequential& layers, const DcganOptions& options) {
+  if (options.variant == "nersc") {
+    model.register_module("network", layers);
+    return;
+  }
+  model.register_module("main", layers);
   for (const auto& parameter : layers->named_parameters()) {
     if (parameter.key().ends_with("weight")) {
       nn::init::normal_(parameter.value(), parameter.value().dim() == 1 ? 1 : 0, 0.02);
@@ -76,7 +91,14 @@ class Generator : public trainer::Model {
               .padding(1)
               .bias(false)));
     }
-    initialize(register_module("main", layers_));
+    if (options.variant == "nersc") {
+      layers_->push_back(nn::Sigmoid());
+      layers_->push_back(nn::Threshold(options.threshold, 0));
+    } else {
+      TORCH_CHECK(options.threshold == 0, "threshold needs variant = \"nersc\"");
+      layers_->push_back(nn::Tanh());
+    }
+    adopt(*this, layers_, options);
   }
 
   Batch forward(const Batch& batch) override {
@@ -85,7 +107,7 @@ class Generator : public trainer::Model {
       throw trainer::SetupError(
           c10::str("latent is ", latent_, ", and the trainer's is ", noise.size(-1)));
     }
-    return {{"output", layers_->forward(noise.reshape({-1, latent_, 1, 1})).tanh()}};
+    return {{"output", layers_->forward(noise.reshape({-1, latent_, 1, 1}))}};
   }
 
  private:
@@ -110,7 +132,7 @@ class Discriminator : public trainer::Model {
     }
     layers_->push_back(
         nn::Conv2d(nn::Conv2dOptions(channels, 1, options.smallest_side()).bias(false)));
-    initialize(register_module("main", layers_));
+    adopt(*this, layers_, options);
   }
 
   Batch forward(const Batch& batch) override {
@@ -131,7 +153,7 @@ class Discriminator : public trainer::Model {
 
 void add_dcgan(trainer::Registry& registry) {
   registry.add<Generator, GeneratorOptions>(
-      "Generator", "DCGAN's generator, which turns noise into images with values from -1 to 1.");
+      "Generator", "DCGAN's generator, which turns noise into images, by default from -1 to 1.");
   registry.add<Discriminator, DcganOptions>(
       "Discriminator", "DCGAN's discriminator, which gives the logit of an image being real.");
 }

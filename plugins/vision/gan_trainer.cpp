@@ -14,6 +14,8 @@ struct GanOptions {
   int64_t latent = 100;
   int64_t grid_images = 64;
   int64_t grid_steps = 100;
+  std::vector<double> grid_range = {-1, 1};
+  double label_flip_rate = 0;
 
   static void describe(trainer::Args<GanOptions>& args) {
     args.field("latent", &GanOptions::latent,
@@ -26,6 +28,14 @@ struct GanOptions {
     args.field("grid_steps", &GanOptions::grid_steps,
                "The number of steps between two grids of images. The last step logs one too.")
         .min(1);
+    args.field("grid_range", &GanOptions::grid_range,
+               "The generated values that are black and white in TensorBoard's grid.")
+        .size(2);
+    args.field(
+            "label_flip_rate", &GanOptions::label_flip_rate,
+            "The share of steps in which the labels real and fake are swapped, for both networks.")
+        .min(0)
+        .max(1);
   }
 };
 
@@ -38,7 +48,11 @@ class Gan : public trainer::Trainer, public trainer::Subscribes {
         generator_(context.model("generator")),
         discriminator_(context.model("discriminator")),
         generator_optimizer_(context.optimizer("generator")),
-        discriminator_optimizer_(context.optimizer("discriminator")) {}
+        discriminator_optimizer_(context.optimizer("discriminator")),
+        label_sign_(torch::ones({}, torch::device(context.device()))) {
+    TORCH_CHECK(options.grid_range[0] < options.grid_range[1],
+                "grid_range must have its lower end first");
+  }
 
   void subscribe(trainer::Events& events) override {
     events.on(trainer::Event::kStepEnd, [this] {
@@ -51,13 +65,23 @@ class Gan : public trainer::Trainer, public trainer::Subscribes {
   }
 
   void train_step(trainer::TrainStep& step) override {
+    // All ranks draw alike.
+    trainer::Random random{context_.seed(), static_cast<uint64_t>(context_.progress().step())};
+    label_sign_.fill_(random.chance(options_.label_flip_rate) ? -1 : 1);
     step.optimize(discriminator_optimizer_, [&](const Batch& batch) {
-      const Tensor real = torch::softplus(-judge(batch["input"])).mean();
-      const Tensor fake = torch::softplus(judge(generate(batch).detach())).mean();
-      return LossValue{.mean = real + fake, .terms = {{"real", real}, {"fake", fake}}};
+      const Tensor on_real = judge(batch["input"]);
+      const Tensor on_fake = judge(generate(batch).detach());
+      const Tensor real = loss_as_real(label_sign_ * on_real);
+      const Tensor fake = loss_as_real(-label_sign_ * on_fake);
+      return LossValue{.mean = real + fake,
+                       .terms = {{"real", real},
+                                 {"fake", fake},
+                                 {"p_real", on_real.detach().sigmoid().mean()},
+                                 {"p_fake", on_fake.detach().sigmoid().mean()}}};
     });
-    step.optimize(generator_optimizer_,
-                  [&](const Batch& batch) { return fooling_loss(generate(batch)); });
+    step.optimize(generator_optimizer_, [&](const Batch& batch) {
+      return LossValue{.mean = loss_as_real(label_sign_ * judge(generate(batch)))};
+    });
   }
 
   /// A GAN's losses say little about its progress, so this adds "distance": the sliced Wasserstein
@@ -66,7 +90,7 @@ class Gan : public trainer::Trainer, public trainer::Subscribes {
     constexpr int64_t kDirections = 128;
     const Tensor& real = step.batch()["input"];
     const Tensor fake = generate(step.batch());
-    step.add_loss(fooling_loss(fake));
+    step.add_loss({.mean = loss_as_real(judge(fake))});
     step.score({{"output", fake}});
     const Tensor directions =
         torch::randn({real[0].numel(), kDirections}, trainer::Random{0}.generator(), torch::kDouble)
@@ -86,9 +110,7 @@ class Gan : public trainer::Trainer, public trainer::Subscribes {
   Tensor judge(const Tensor& images) const {
     return discriminator_({{"input", images}})["output"].to(torch::kFloat);
   }
-  LossValue fooling_loss(const Tensor& fake) const {
-    return {.mean = torch::softplus(-judge(fake)).mean()};
-  }
+  static Tensor loss_as_real(const Tensor& logits) { return torch::softplus(-logits).mean(); }
 
   void log_grid() const {
     const torch::NoGradGuard no_grad;
@@ -97,7 +119,8 @@ class Gan : public trainer::Trainer, public trainer::Subscribes {
     generator_->eval();
     const Tensor images = generator_({{"input", noise.to(context_.device())}})["output"];
     generator_->train();
-    context_.log_image("samples", image_grid((images + 1) / 2));
+    const double black = options_.grid_range[0];
+    context_.log_image("samples", image_grid((images - black) / (options_.grid_range[1] - black)));
   }
 
   GanOptions options_;
@@ -106,6 +129,9 @@ class Gan : public trainer::Trainer, public trainer::Subscribes {
   trainer::ModelRef discriminator_;
   trainer::OptimizerRef generator_optimizer_;
   trainer::OptimizerRef discriminator_optimizer_;
+  /// -1 in a step with swapped labels. It is a tensor, so that a CUDA graph reads each step's
+  /// value.
+  Tensor label_sign_;
 };
 
 }  // namespace

@@ -17,6 +17,7 @@ struct ResNetOptions {
   int64_t width = 64;
   std::string stem = "imagenet";
   bool zero_init_residual = false;
+  std::string names = "torchvision";
 
   static void describe(trainer::Args<ResNetOptions>& args) {
     using O = ResNetOptions;
@@ -31,6 +32,10 @@ struct ResNetOptions {
     args.field(
         "zero_init_residual", &O::zero_init_residual,
         "Start each residual block as the identity, by zeroing its last BatchNorm's weight.");
+    args.field("names", &O::names,
+               "Whose names the tensors have. NERSC's say shortcut and linear, where torchvision's "
+               "say downsample and fc.")
+        .choices({"torchvision", "nersc"});
   }
 };
 
@@ -72,7 +77,7 @@ class Block : public nn::Module {
     }
     if (stride != 1 || inputs != outputs) {
       shortcut_ = register_module(
-          "downsample",
+          options.names == "nersc" ? "shortcut" : "downsample",
           nn::Sequential(convolution(inputs, outputs, 1, stride), nn::BatchNorm2d(outputs)));
     }
   }
@@ -124,7 +129,8 @@ class ResNet : public trainer::Model {
       stages_.emplace_back(register_module(c10::str("layer", stages_.size() + 1), stage));
       outputs *= 2;
     }
-    classifier_ = register_module("fc", nn::Linear(channels, options.num_classes));
+    classifier_ = register_module(options.names == "nersc" ? "linear" : "fc",
+                                  nn::Linear(channels, options.num_classes));
   }
 
   trainer::Batch forward(const trainer::Batch& batch) override {

@@ -3,6 +3,7 @@
 
 #include "components.h"
 #include "image_file.h"
+#include "one_model_trainer.h"
 
 namespace vision {
 namespace {
@@ -53,21 +54,9 @@ void write_mask(const fs::path& file, const torch::Tensor& classes, int64_t coun
       "cannot write the mask: ", static_cast<const char*>(png.message));
 }
 
-class Segmenter : public trainer::Trainer, public trainer::Predicts, public trainer::Stateless {
+class Segmenter : public OneModelTrainer {
  public:
-  explicit Segmenter(const trainer::Context& context)
-      : model_(context.model()), loss_(context.loss()), optimizer_(context.optimizer()) {}
-
-  void train_step(trainer::TrainStep& step) override {
-    step.optimize(optimizer_,
-                  [&](const trainer::Batch& batch) { return loss_(model_(batch), batch); });
-  }
-
-  void eval_step(trainer::EvalStep& step) override {
-    const trainer::Batch output = model_(step.batch());
-    step.add_loss(loss_(output, step.batch()));
-    step.score(output);
-  }
+  using OneModelTrainer::OneModelTrainer;
 
   void predict(trainer::Prediction& prediction) override {
     if (!has_image_extension(prediction.input().native())) {
@@ -84,7 +73,7 @@ class Segmenter : public trainer::Trainer, public trainer::Predicts, public trai
  private:
   /// [classes, h, w], for a batch of one image.
   torch::Tensor scores_for(const trainer::Batch& batch) const {
-    const torch::Tensor output = model_(batch)["output"].to(torch::kCPU, torch::kFloat);
+    const torch::Tensor output = model()(batch)["output"].to(torch::kCPU, torch::kFloat);
     TORCH_CHECK((output.dim() == 3 || output.dim() == 4) && output.size(0) == 1,
                 "a mask needs an output of the shape [1, classes, height, width], and the model "
                 "gives ",
@@ -94,10 +83,6 @@ class Segmenter : public trainer::Trainer, public trainer::Predicts, public trai
     // A single logit is that of class 1.
     return scores.size(0) == 1 ? torch::cat({torch::zeros_like(scores), scores}) : scores;
   }
-
-  trainer::ModelRef model_;
-  trainer::LossRef loss_;
-  trainer::OptimizerRef optimizer_;
 };
 
 }  // namespace

@@ -28,6 +28,7 @@ dependencies:
   - openssl=3.6.5
   - libparquet=24.0.0
   - hdf5=1.14.6=nompi*
+  - libmatio=1.5.30
   - libarchive=3.8.7=lgpl*
   - openmpi=5.0.11
   - gtest=1.17.0

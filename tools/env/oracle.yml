@@ -22,9 +22,11 @@ dependencies:
   - pesq=0.0.4
   - jsonschema=4.26.0
   - taplo=0.10.0
+  - matplotlib-base=3.11.2
   - pip=26.2.1
   - pip:
       - pystoi==0.4.1
+      - opencv-python-headless==4.10.0.84  # later releases round differently when they warp an image
       - pyarrow==24.0.0
       - webdataset==1.0.2
       - onnx==1.24.0

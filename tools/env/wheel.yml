@@ -28,6 +28,7 @@ dependencies:
   - libwebp-base=1.6.0
   - leptonica=1.87.0
   - hdf5=1.14.6=nompi*
+  - libmatio=1.5.30
   - libarchive=3.8.7=lgpl*
   - libcurl=8.21.0=hcf29cc6_1  # other builds load ICU, which needs a newer C++ runtime
   - libxml2-16=2.15.4=hbdfff7e_1  # likewise, for libarchive

@@ -50,7 +50,7 @@ def recipe_case(recipe: str, machine: Machine) -> str:
     expected = on_cpu(machine, recipe)
     actual = machine.run("device", recipe, short_form(recipe))
     require_words(actual, "on CUDA" if machine.on_gpu else "on the CPU")
-    return compare(expected, actual, GAN_TOLERANCE if recipe == "dcgan" else TOLERANCE["fp32"])
+    return compare(expected, actual, GAN_TOLERANCE if recipe.endswith("gan") else TOLERANCE["fp32"])
 
 
 def precision_case(precision: str, recipe: str, machine: Machine) -> str:
@@ -178,9 +178,11 @@ def all_cases(recipes: Sequence[str]) -> dict[str, Case]:
     images = "fashion-mnist/t10k-images-idx3-ubyte.gz"
     clip = "dns/test_set/synthetic/no_reverb/noisy/0.wav"
     greedy = ["trainer.args={ temperature = 0, new_tokens = 8 }"]
+    by_frame = ["trainer.args.chunk_samples=256"]
     recompute = "recompute_activations"
     return cases | {
         "tf32/fashion_mnist": partial(precision_case, "tf32", "fashion_mnist"),
+        "fp16/trihorn_nyu": partial(precision_case, "fp16", "trihorn_nyu"),
         "ranks/nccl": nccl,
         "ranks/gloo": gloo,
         "ranks/launched": launched_ranks_share_a_gpu,
@@ -190,6 +192,7 @@ def all_cases(recipes: Sequence[str]) -> dict[str, Case]:
         "predict/fashion_mnist": partial(predict, "fashion_mnist", images, []),
         "predict/gpt_demo": partial(predict, "gpt_demo", "prompt.txt", greedy),
         "predict/fullsubnet_demo": partial(predict, "fullsubnet_demo", clip, []),
+        "predict/fast_fullsubnet_demo": partial(predict, "fast_fullsubnet_demo", clip, by_frame),
         "graphs/fashion_mnist": partial(graphs, "fashion_mnist", [dropout, fp16]),
         "graphs/gpt_demo": partial(graphs, "gpt_demo", [dropout, bf16]),
         "graphs/dcgan": partial(graphs, "dcgan", []),

@@ -112,8 +112,13 @@ class Machine:
             "CHATS": self.data / "llama",
             "CIFAR10": self.data / "cifar",
             "DNS_DATA": self.data / "dns",
+            "ICVL": self.data / "icvl",
             "IMAGES": self.data / "images",
             "MASKS": self.data / "masks",
+            "MNIST": self.data / "fashion-mnist",
+            "MSRA": self.data / "hands-demo",
+            "NYU": self.data / "nyu",
+            "RPV_IMAGES": self.data / "events.npz",
             "TOKENS": self.data / "tokens",
             "XDG_CACHE_HOME": self.folder / "cache",
         }

@@ -10,7 +10,9 @@ import struct
 import sys
 import tarfile
 import wave
+import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 RATE = 16000
@@ -42,15 +44,18 @@ def write_idx(folder: Path, name: str, count: int, chance: random.Random) -> Non
         write(folder / f"{name}-{kind}-ubyte.gz", gzip.compress(content, 6, mtime=0))
 
 
-def png(pixels: bytes, side: int) -> bytes:
+def png(pixels: bytes, width: int, is_deep_grey: bool = False) -> bytes:
+    """In 8-bit colour, or in 16-bit grey."""
+
     def chunk(kind: bytes, content: bytes) -> bytes:
         checksum = struct.pack(">I", zlib.crc32(kind + content))
         return struct.pack(">I", len(content)) + kind + content + checksum
 
-    rows = (b"\0" + pixels[at : at + 3 * side] for at in range(0, len(pixels), 3 * side))
+    stride, form = (2 * width, (16, 0)) if is_deep_grey else (3 * width, (8, 2))
+    rows = [b"\0" + pixels[at : at + stride] for at in range(0, len(pixels), stride)]
     return (
         b"\x89PNG\r\n\x1a\n"
-        + chunk(b"IHDR", struct.pack(">2I5B", side, side, 8, 2, 0, 0, 0))
+        + chunk(b"IHDR", struct.pack(">2I5B", width, len(rows), *form, 0, 0, 0))
         + chunk(b"IDAT", zlib.compress(b"".join(rows)))
         + chunk(b"IEND", b"")
     )
@@ -114,8 +119,8 @@ def write_language_model(folder: Path, chance: random.Random) -> None:
         write(folder / f"{name}.jsonl", "\n".join(lines).encode())
 
 
-def npy(shape: str, values: bytes) -> bytes:
-    header = f"{{'descr': '|u1', 'fortran_order': False, 'shape': ({shape}), }}"
+def npy(shape: str, values: bytes, kind: str = "|u1") -> bytes:
+    header = f"{{'descr': '{kind}', 'fortran_order': False, 'shape': ({shape}), }}"
     return b"\x93NUMPY\x01\x00\x76\x00" + header.ljust(118).encode() + values
 
 
@@ -149,6 +154,80 @@ def write_masks(folder: Path, chance: random.Random) -> None:
             for kind, values in {"images": grey, "masks": mask}.items():
                 pixels = bytes(value for value in values for _ in range(3))
                 write(folder / part / kind / f"{number}.png", png(pixels, 32))
+
+
+def write_events(folder: Path, chance: random.Random) -> None:
+    """Calorimeter images, in which an event of class 1 has more jets."""
+    labels = bytes(number % 2 for number in range(128))
+    energies = array.array("f", bytes(4 * 4096 * len(labels)))
+    for number, label in enumerate(labels):
+        for cell in chance.sample(range(4096), 10 + 30 * label):
+            energies[4096 * number + cell] = chance.randrange(1, 5)
+    folder.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(folder / "events.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("hist.npy", npy("128, 64, 64", energies.tobytes(), "<f4"))
+        archive.writestr("y.npy", npy("128,", labels))
+
+
+def hand(width: int, joints: int, chance: random.Random) -> tuple[list[int], list[list[int]]]:
+    """A frame with a sloping slab for a hand, and u, v and d of points on its diagonal."""
+    left, top, depth = (chance.randrange(low, low + 40) for low in (100, 60, 400))
+    across, down = width // 8, width // 5
+    frame = [0] * (width * width * 3 // 4)
+    for row in range(down):
+        start = (top + row) * width + left
+        frame[start : start + across] = range(depth + row // 4, depth + row // 4 + across)
+    places = [(across * number // joints, down * number // joints) for number in range(joints)]
+    return frame, [[left + x, top + y, depth + x + y // 4] for x, y in places]
+
+
+def text_line(*points: Sequence[float]) -> str:
+    return " ".join(str(number) for point in points for number in point) + "\n"
+
+
+def write_nyu(folder: Path, chance: random.Random) -> None:
+    for part, count in {"train": 24, "test": 4}.items():
+        hands = [hand(640, 36, chance) for _ in range(count)]
+        for number, (frame, _) in enumerate(hands, 1):
+            pixels = bytearray(struct.pack(">307200I", *frame))
+            del pixels[::4]
+            write(folder / part / f"depth_1_{number:07}.png", png(bytes(pixels), 640))
+        centres = "".join(text_line(points[18]) for _, points in hands)
+        write(folder / f"center_{part}_refined.txt", centres.encode())
+        # A MATLAB 5 file with one array: its flags, shape, name and values, each behind a tag.
+        values = [
+            each[1][joint][axis] for axis in range(3) for joint in range(36) for each in hands
+        ]
+        content = struct.pack("<4I6I2I16s", 6, 8, 6, 0, 5, 16, 1, count, 36, 3, 1, 9, b"joint_uvd")
+        content += struct.pack(f"<2I{len(values)}d", 9, 8 * len(values), *values)
+        header = (
+            b"MATLAB 5.0 MAT-file".ljust(124) + b"\0\1IM" + struct.pack("<2I", 14, len(content))
+        )
+        write(folder / part / "joint_data.mat", header + content)
+
+
+def write_icvl(folder: Path, chance: random.Random) -> None:
+    for name in ("Training/labels", "Testing/test_seq_1", "Testing/test_seq_2"):
+        labels = folder / f"{name}.txt"
+        lines = ""
+        for number in range(24 if name.startswith("Training") else 2):
+            frame, points = hand(320, 16, chance)
+            file = f"{labels.stem}/image_{number:04}.png"
+            write(labels.parent / "Depth" / file, png(struct.pack(">76800H", *frame), 320, True))
+            lines += f"{file} {text_line(*points)}"
+        write(labels, lines.encode())
+
+
+def write_msra(folder: Path, chance: random.Random) -> None:
+    for subject in range(9):
+        lines = "3\n"
+        for number in range(3):
+            frame, points = hand(320, 21, chance)
+            content = struct.pack("<6i76800f", 320, 240, 0, 0, 320, 240, *frame)
+            write(folder / f"P{subject}/1/{number:06}_depth.bin", content)
+            in_space = ([(u - 160) * d / 241.42, (120 - v) * d / 241.42, -d] for u, v, d in points)
+            lines += text_line(*in_space)
+        write(folder / f"P{subject}/1/joint.txt", lines.encode())
 
 
 def voice(length: int, chance: random.Random) -> list[float]:
@@ -199,6 +278,10 @@ def main() -> None:
     write_digits(folder / "sklearn-demo/digits", chance)
     write_masks(folder / "masks", chance)
     write_language_model(folder / "llama", chance)
+    write_events(folder, chance)
+    write_nyu(folder / "nyu", chance)
+    write_icvl(folder / "icvl", chance)
+    write_msra(folder / "hands-demo", chance)
 
 
 if __name__ == "__main__":

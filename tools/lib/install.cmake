@@ -28,7 +28,7 @@ foreach(file __init__.py _check.py _export.py _runs.py py.typed)
   install_and_link(tools/python/trainer_cpp/${file} share/trainer/python/trainer_cpp/${file})
 endforeach()
 install_and_link(sdk/examples share/trainer/examples)
-foreach(file get-data lib/common.sh slurm.sbatch)
+foreach(file get-data leave-one-subject-out lib/common.sh slurm.sbatch)
   install_and_link(tools/${file} share/trainer/tools/${file})
 endforeach()
 

@@ -21,7 +21,7 @@ BUNDLED = """cli11 fmt lame libboost-headers libcrc32c libflac libjpeg-turbo lib
     libprotobuf libsentencepiece libsndfile libvorbis mimalloc mpg123 nlohmann_json soxr spdlog
     tomlplusplus libabseil giflib leptonica lerc libdeflate liblzma libtiff libwebp-base openjpeg
     zstd hdf5 libaec libcurl libnghttp2 libssh2 krb5 keyutils openssl libarchive bzip2 lz4-c
-    libxml2-16 libiconv pcre2 libutf8proc"""
+    libxml2-16 libiconv pcre2 libutf8proc libmatio"""
 # Plugins are built with the tools of the user's machine.
 TOOLCHAIN = """\
 # What this trainer builds plugins with. The programs are searched for on PATH.

@@ -24,6 +24,7 @@ struct ArrayOptions : Conversion {
   std::string name = "input";
   fs::path file;
   std::string key;
+  std::vector<int64_t> shape;
 
   static void describe(trainer::Args<ArrayOptions>& args) {
     args.field("name", &ArrayOptions::name,
@@ -35,17 +36,25 @@ struct ArrayOptions : Conversion {
     args.field("key", &ArrayOptions::key,
                "The array's name in a file of several, such as \"train/x\". By default it is the "
                "tensor's name, or the only array.");
+    args.field("shape", &ArrayOptions::shape,
+               "The shape that each sample gets, such as [1, 64, 64] for an image that is stored "
+               "without its channel. By default it is the file's.")
+        .min(1)
+        .max(1e12);
     Conversion::describe(args);
   }
 };
 
 struct ArraysOptions {
   std::vector<ArrayOptions> arrays;
+  std::optional<int64_t> limit = {};
 
   static void describe(trainer::Args<ArraysOptions>& args) {
     args.field("arrays", &ArraysOptions::arrays,
                "The arrays, which all have the samples as their first dimension.")
         .required();
+    args.field("limit", &ArraysOptions::limit, "Use only this many samples, from the first on.")
+        .min(1);
   }
 };
 
@@ -62,7 +71,8 @@ class Arrays : public common::BatchedDataset,
                public trainer::ShufflesItself,
                public trainer::Preprocesses {
  public:
-  explicit Arrays(const ArraysOptions& options, bool predicts = false) {
+  explicit Arrays(const ArraysOptions& options, bool predicts = false)
+      : limit_(predicts ? INT64_MAX : options.limit.value_or(INT64_MAX)) {
     TORCH_CHECK(!options.arrays.empty(), "args.arrays is empty");
     for (const ArrayOptions& own : options.arrays) {
       TORCH_CHECK(find(own.name) == nullptr, "two arrays have the name ", in_quotes(own.name));
@@ -81,8 +91,8 @@ class Arrays : public common::BatchedDataset,
                part.array->size(), "; the first dimension of every array must be the samples");
       }
       // A damaged end, or labels that do not fit their type, should show before the first step.
-      part.read(part.has_one_value() && own.dtype == "int64" ? common::count_up(count)
-                                                             : Indices{count - 1});
+      part.read(part.has_one_value() && own.dtype == "int64" ? common::count_up(size())
+                                                             : Indices{size() - 1});
     }
   }
 
@@ -98,7 +108,7 @@ class Arrays : public common::BatchedDataset,
     return std::make_unique<Arrays>(options, /*predicts=*/true);
   }
 
-  int64_t size() const override { return parts_.front().array->size(); }
+  int64_t size() const override { return std::min(limit_, parts_.front().array->size()); }
 
   Batch get_batch(std::span<const int64_t> indices, std::span<Random> /*randoms*/) const override {
     Batch batch;
@@ -182,7 +192,18 @@ class Arrays : public common::BatchedDataset,
     std::unique_ptr<Array> array = {};
 
     at::Tensor read(std::span<const int64_t> rows) const {
-      return at_place(place, [&] { return options.convert(array->read(rows)); });
+      return at_place(place, [&] { return shaped(options.convert(array->read(rows))); });
+    }
+    at::Tensor shaped(const at::Tensor& samples) const {
+      if (options.shape.empty()) {
+        return samples;
+      }
+      const c10::IntArrayRef stored = samples.sizes().slice(1);
+      if (c10::multiply_integers(stored) != c10::multiply_integers(options.shape)) {
+        refuse("its samples have the shape ", stored, ", which cannot become ",
+               c10::IntArrayRef(options.shape));
+      }
+      return samples.reshape({samples.size(0), -1}).unflatten(1, options.shape);
     }
     bool has_one_value() const {
       return c10::multiply_integers(array->layout().shape) == array->size();
@@ -195,6 +216,7 @@ class Arrays : public common::BatchedDataset,
     return found == parts_.end() ? nullptr : &*found;
   }
 
+  int64_t limit_;
   std::vector<Part> parts_;
   std::optional<Encoder> encoder_;
   mutable std::once_flag has_counted_;
