@@ -8,17 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmark import feeds, report
+from benchmark.arguments import positive
 from benchmark.contenders import CONTENDERS, HEATS, Bench, Run
 from benchmark.fine_tuning import FineTuning
 from benchmark.race import race, seconds_to_first_reading
 from benchmark.results import Result
 from benchmark.workloads import ROUGH_TOLERANCE, WORKLOADS, Workload
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("it must be at least 1")
-    return int(text)
 
 
 def parse_options() -> argparse.Namespace:
@@ -31,6 +26,9 @@ def parse_options() -> argparse.Namespace:
     add("--json", action="store_true", help="print only the median samples a second, as JSON")
     add("--data", action="store_true", help="time tables, arrays and shards instead; writes 5 GB")
     add("--fine-tune", action="store_true", help="time the tokenizer and LoRA on SmolLM2 instead")
+    add(
+        "--scaling", action="store_true", help="time world sizes instead; --scaling --help has more"
+    )
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     add("--contenders", nargs="+", choices=CONTENDERS, help="graphs is trainer with CUDA graphs")
     add("--device", choices=["cpu", "cuda"], default="cpu")

@@ -18,7 +18,7 @@ add_library(trainer_program STATIC
   export/examples.cpp export/folder.cpp export/free_sizes.cpp export/model.cpp export/trace.cpp export/weights.cpp
   launch/launch.cpp
   rank/model_summary.cpp rank/predict.cpp rank/prediction_table.cpp
-  rank/rank.cpp rank/terminal_sink.cpp)
+  rank/rank.cpp rank/step_timing.cpp rank/terminal_sink.cpp)
 
 foreach(target launch_without_torch program_without_torch)
   use_host_headers(${target} light)

@@ -14,6 +14,7 @@ namespace {
 constexpr int kMaxLocalRanks = 1024;
 constexpr int kMaxRanks = 1'000'000;
 constexpr int kMaxRestarts = 1'000'000;
+constexpr int kMaxTimedSteps = 1'000'000;
 constexpr int kMaxDimensions = 63;
 
 void declare_placement(CLI::App& app, PlacementFlags& flags) {
@@ -72,6 +73,9 @@ void declare(CLI::App& app, Options& options, std::string& exported) {
   const std::vector<CLI::Option*> commands = {
       app.add_flag("--print-config", options.print_config),
       app.add_flag("--dry-run", options.dry_run),
+      app.add_option("--time-steps,--time_steps", options.time_steps)
+          ->check(CLI::Range(1, kMaxTimedSteps))
+          ->excludes(output, resume, either),
       app.add_flag("-V,--only_validation,--only-validation", options.only_validation)
           ->excludes(either),
       app.add_option("--predict", options.predict)
@@ -258,8 +262,7 @@ std::string help_text() {
   -C, --configuration FILE  the config, or the name of a bundled recipe
   --set KEY=VALUE           override a key, as in --set trainer.train.epochs=10
   -o, --output-dir DIR      the run's folder; by default runs/<config's name>
-  -R, --resume              continue the run from its latest checkpoint
-  --resume-if-exists        the same, but start the run if there is none
+  -R, --resume              continue the run; --resume-if-exists may start it
   --max-restarts N          resume up to N times after a crash or a hang
   -P, --preloaded-model-path PATH  first weights; --no-strict: skip mismatches
   -W, --world-size N        the number of ranks; --gpu 2,3 chooses their GPUs
@@ -271,6 +274,7 @@ other things to do with a config
   -V, --only-validation     score the weights on the validation set
   -P RUN --predict INPUT... -o DIR    run inference on files or folders
   --dry-run                 check the config and try one batch; save nothing
+  --time-steps N            time N steps and the all-reduce; save nothing
   --print-config [--json]   print the config, merged with those it inherits
 plugins and other commands
   --list-plugins, --describe PATH  list all components, or one in detail

@@ -25,6 +25,7 @@ struct Options {
   bool only_validation = false;
   std::vector<std::string> predict;
   bool dry_run = false;
+  std::int64_t time_steps = 0;
   bool print_config = false;
   bool list_plugins = false;
   std::string describe;

@@ -99,7 +99,13 @@ void RankStatus::report_exception(const std::string& text) {
 void RankStatus::set_phase(Phase phase, bool active) {
   switch (phase) {
     case Phase::kPreparingData: preparing = active; break;
-    case Phase::kWaitingForRanks: waiting = active; break;
+    case Phase::kWaitingForRanks:
+      if (const bool was_active = waiting.exchange(active); was_active != active) {
+        const auto now = std::chrono::steady_clock::now();
+        const auto passed = now - waiting_since.exchange(now);
+        waited = was_active ? waited.load() + passed : waited.load();
+      }
+      break;
     case Phase::kSaving: saving = active; break;
   }
 }

@@ -24,6 +24,9 @@ struct RankStatus final : RankMonitor {
   void report_exception(const std::string& text) override;
   void set_error(std::string_view message);
 
+  /// How long the rank has waited for the others, without a wait that still goes on.
+  std::chrono::steady_clock::duration time_waiting() const { return waited; }
+
   /// From now on, this process records signals and crashes here. Without a supervisor, it also does
   /// the supervisor's part: it ends at once on a signal before training, or on a second Ctrl-C.
   void handle_signals(bool has_supervisor);
@@ -32,6 +35,8 @@ struct RankStatus final : RankMonitor {
   std::atomic<std::uint64_t> ticks = 0;
   std::atomic<bool> preparing = false;
   std::atomic<bool> waiting = false;
+  std::atomic<std::chrono::steady_clock::time_point> waiting_since;
+  std::atomic<std::chrono::steady_clock::duration> waited;
   std::atomic<bool> saving = false;
   /// Whether the work has begun. A failure before that counts as a mistake in the set-up.
   std::atomic<bool> training = false;

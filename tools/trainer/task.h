@@ -16,7 +16,7 @@ namespace trainer::cli {
 
 class PredictionTable;
 
-enum class Mode : std::uint8_t { kTrain, kDryRun, kValidate, kPredict, kExport, kCheck };
+enum class Mode : std::uint8_t { kTrain, kDryRun, kValidate, kPredict, kExport, kCheck, kTime };
 
 struct ExportOptions {
   fs::path file;
@@ -58,6 +58,8 @@ struct Task {
   /// Their rows.
   std::shared_ptr<PredictionTable> table;
   ExportOptions exported;
+  /// The number that follows --time-steps.
+  std::int64_t timed_steps = 0;
   /// The file of --check-plugin.
   fs::path checked_plugin;
   Placement placement;

@@ -44,14 +44,15 @@ void check_same_config(const Config& config, const Group& group, Log& log,
 }
 
 void check_same_task(Task& task, const Config& config, const Group& group, Log& log) {
-  const Json own = {{"mode", task.mode}, {"resumes", task.resume_from.exists()}};
+  const Json own = {{"mode", {task.mode, task.timed_steps}},
+                    {"resumes", task.resume_from.exists()}};
   const Json first = group.all_gather(group.is_main() ? own : Json()).front();
   if (task.mode == Mode::kTrain) {
     task.resume_from = first["resumes"] == true ? task.output : RunFolder();
   }
   std::vector<std::string> differences;
   if (first["mode"] != own["mode"] || first["resumes"] != task.resume_from.exists()) {
-    differences.emplace_back("it was given another of -V, -R and --dry-run");
+    differences.emplace_back("it was given another of -V, -R, --dry-run and --time-steps");
   }
   check_same_config(config, group, log, differences);
 }

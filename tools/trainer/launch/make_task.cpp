@@ -150,6 +150,9 @@ Task make_task(const Options& options) {
   }
   if (options.dry_run) {
     task.mode = Mode::kDryRun;
+  } else if (options.time_steps > 0) {
+    task.mode = Mode::kTime;
+    task.timed_steps = options.time_steps;
   } else if (options.only_validation) {
     task.mode = Mode::kValidate;
     if (options.preloaded.empty() && !options.resume &&

@@ -13,6 +13,7 @@
 #include "tools/trainer/launch/join_ranks.h"
 #include "tools/trainer/rank/model_summary.h"
 #include "tools/trainer/rank/predict.h"
+#include "tools/trainer/rank/step_timing.h"
 #include "tools/trainer/rank/terminal_sink.h"
 
 namespace trainer::cli {
@@ -124,6 +125,7 @@ int run_session(Task& task, const RankContext& rank, Catalog& catalog, Terminal&
   Session session(rank, status.interrupts,
                   {.stage = task.trains() ? Stage::kTrain : scoring,
                    .output = task.output,
+                   .min_epochs = task.mode == Mode::kTime ? kWarmUpSteps + task.timed_steps : 0,
                    .resume_from = task.resume_from});
   if (task.writes_files() && !rank.settings().meta.preloaded_model_path &&
       !names_own_weights(session.components())) {
@@ -143,6 +145,12 @@ int run_session(Task& task, const RankContext& rank, Catalog& catalog, Terminal&
   describe_run(task, rank, session);
   if (task.mode == Mode::kDryRun) {
     return dry_run(session, rank.log);
+  }
+  if (task.mode == Mode::kTime) {
+    Json timing = time_steps(task.timed_steps, session, rank, status);
+    timing["backend"] = task.backend;
+    rank.log.info(dump(timing));
+    return kExitDone;
   }
   if (task.output.exists() && rank.group.is_main()) {
     describe_output(task.output, catalog, rank.log);

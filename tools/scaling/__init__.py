@@ -1,0 +1,1 @@
+"""The scaling study of tools/bench --scaling."""
