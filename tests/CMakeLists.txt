@@ -46,7 +46,7 @@ add_executable(end_to_end_tests
   e2e/faults_test.cpp e2e/gpu_test.cpp e2e/layout_test.cpp e2e/lint_test.cpp e2e/loop_test.cpp
   e2e/no_fork_test.cpp e2e/odd_models_test.cpp e2e/ownership_test.cpp e2e/plugins_test.cpp
   e2e/pytorch_test.cpp e2e/recipes_test.cpp e2e/resume_test.cpp e2e/scale_test.cpp
-  e2e/sparsity_test.cpp e2e/speed_test.cpp e2e/tensorboard_test.cpp e2e/tools_test.cpp
+  e2e/scaling_test.cpp e2e/sparsity_test.cpp e2e/speed_test.cpp e2e/tensorboard_test.cpp e2e/tools_test.cpp
   e2e/weights_test.cpp
   fine_tuning/freeze_test.cpp fine_tuning/hub_test.cpp fine_tuning/memory_test.cpp fine_tuning/parity_test.cpp
   library/examples_test.cpp library/session_test.cpp
@@ -56,8 +56,9 @@ add_executable(end_to_end_tests
   sharing/scaffold_test.cpp sharing/teams_test.cpp
   simulated/device_test.cpp simulated/graphs_test.cpp
   speech/data_test.cpp speech/decoding_test.cpp speech/enhance_test.cpp speech/fixture.cpp
-  speech/parity_test.cpp speech/training_test.cpp text/records_test.cpp text/text_test.cpp
-  vision/classes_test.cpp vision/idx_test.cpp vision/images_test.cpp vision/pose_test.cpp)
+  speech/parity_test.cpp speech/stream_test.cpp speech/training_test.cpp text/records_test.cpp text/text_test.cpp
+  vision/classes_test.cpp vision/hands_test.cpp vision/idx_test.cpp vision/images_test.cpp
+  vision/nersc_test.cpp vision/pose_test.cpp vision/trihorn_test.cpp)
 target_link_libraries(end_to_end_tests PRIVATE test_support trainer_session ZLIB::ZLIB "${SNDFILE_LIBRARY}")
 add_dependencies(end_to_end_tests product benchmark_preload probe_plugin simulated_device)
 
@@ -84,7 +85,7 @@ endforeach()
 # Only `tools/test --all` runs these. They need GCC or gdb, download a model's public weights, or take about a
 # minute each. Every/ goes through all imported architectures, and all recipes' exports.
 string(JOIN ":" slow_tests Install.CanBeMoved* *WithPython.Public* Bench.Every* *WorksAsWritten/debugging Every/*
-  GpuKit.PassesItsOtherChecks LibraryExamples.BuildFromAnInstall* Scale.MemoryIsFlat*)
+  GpuKit.PassesItsOtherChecks LibraryExamples.BuildFromAnInstall* RecipesForOtherData.* Scale.MemoryIsFlat*)
 discover(end_to_end_tests "-${slow_tests}" end_to_end)
 discover(end_to_end_tests "${slow_tests}" slow)
 

@@ -103,6 +103,11 @@ expect srun 2
 srun -n 2 --mpi=pmi2 trainer -C config.toml -o pmi2 >pmi2.out
 expect pmi2 2
 
+"$root/tools/bench" --scaling --quick --slurm --world-sizes 1 2 -C config.toml >scaling.out
+(($(grep -cE '\| measured|over gloo on 2 ranks' scaling.out) == 5)) ||
+  die "tools/bench --scaling has not timed its four runs under srun"
+say "scaling: passed"
+
 # script(1) gives srun the terminal that --pty needs.
 cat >typed.sh <<END
 [[ \$SLURM_PROCID == 0 ]] || exit 0

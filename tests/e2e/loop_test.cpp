@@ -79,10 +79,8 @@ TEST_F(Loop, ValidatingOrPredictingAloneFiresOnlyItsOwnEvents) {
   EXPECT_THAT(events_in("scores/watch-0.txt"),
               ElementsAre("start 0", "validation_start 0", "validation_end 0", "end 0"));
 
-  std::string rows;
-  core::write_safetensors({{"input", at::ones({2, 4})}},
-                          [&](std::string_view piece) { rows += piece; });
-  train("out", watched + Words{"--predict", write("rows.safetensors", rows)});
+  write_weights("rows.safetensors", {{"input", at::ones({2, 4})}});
+  train("out", watched + Words{"--predict", "rows.safetensors"});
   EXPECT_THAT(events_in("watch-0.txt"), ElementsAre("start 0", "end 0"));
 }
 

@@ -7,15 +7,19 @@ namespace trainer::test {
 namespace {
 
 /// Short forms of the recipes, on two ranks.
-class Recipes : public EndToEnd {
+class Recipes : public WithPython {
  protected:
+  /// Only the tests that call `python` need one.
+  void SetUp() override {}
+
   /// Returns the validation lines: one halfway and one at the end.
-  static std::vector<Json> run_and_resume(const std::string& name, int steps, const Words& keys) {
+  static std::vector<Json> run_and_resume(const std::string& name, int steps, const Words& keys,
+                                          const Words& environment = {}) {
     const Words flags =
         Words{"-C", recipe(name), "-W", "2"} +
         set(keys + Words{c10::str("trainer.train.max_steps=", steps),
                          c10::str("trainer.validation.validation_steps=", steps / 2)});
-    const Words cache = {"XDG_CACHE_HOME=cache", "MASKS=."};
+    const Words cache = Words{"XDG_CACHE_HOME=cache", "MASKS=."} + environment;
     const Outcome whole = trainer(flags + Words{"-o", "whole"}, cache);
     EXPECT_EQ(whole.status, 0) << whole;
     EXPECT_EQ(trainer(flags + Words{"-o", "broken"} +
@@ -87,6 +91,80 @@ TEST_F(Recipes, HourglassDemo) {
       "hourglass_demo", 60,
       {"train_dataset.dataloader.global_batch_size=8", "validation_dataset.args.samples=32"});
   EXPECT_LT(lines.at(1)["joint_error"], 0.8 * lines.at(0)["joint_error"].get<double>());
+}
+
+TEST_F(Recipes, TriHornDemo) {
+  const auto lines = run_and_resume(
+      "trihorn_demo", 40, {"train_dataset.dataloader.global_batch_size=8", "model.args.width=16"},
+      {"TRAINER_DATA=data"});
+  EXPECT_LT(lines.at(1)["error_mm"], 0.9 * lines.at(0)["error_mm"].get<double>());
+}
+
+/// Those that take their own data, on synthetic files of its layout. They are slow tests.
+class RecipesForOtherData : public Recipes {
+ protected:
+  void SetUp() override { WithPython::SetUp(); }  // NOLINT(bugprone-parent-virtual-call)
+
+  static void expect_to_learn(const std::string& name, int steps, const Words& keys) {
+    SCOPED_TRACE(name);
+    fs::remove_all("whole");
+    fs::remove_all("broken");
+    if (!fs::exists("data")) {
+      Process(
+          {interpreter(), "-I", source_folder() / "tools/gpu_check/synthetic.py", "data", "512"})
+          .wait();
+    }
+    const auto lines = run_and_resume(
+        name, steps,
+        keys + Words{"meta.use_amp=false",
+                     "trainer.train={ log_interval = 5, epochs = false, save_checkpoint_interval = "
+                     "false }",
+                     "trainer.validation.validation_interval=false"},
+        {"TRAINER_DATA=data", "NYU=data/nyu", "ICVL=data/icvl", "MSRA=data/hands-demo",
+         "DNS_DATA=data/dns", "MNIST=data/fashion-mnist", "CIFAR10=data/cifar", "HEP_IMAGES=."});
+    const std::vector<double> losses = column(metrics("whole", "train"), "loss");
+    EXPECT_LT(losses.back(), 0.8 * losses.front());
+    EXPECT_LT(lines.at(1)["loss"], lines.at(0)["loss"]);
+  }
+};
+
+TEST_F(RecipesForOtherData, TriHorn) {
+  for (const std::string name : {"trihorn_nyu", "trihorn_icvl", "trihorn_msra"}) {
+    expect_to_learn(name, 60,
+                    {"model.args={ size = 64, width = 16 }", "optimizer.args.lr=0.003",
+                     "train_dataset={ args.size = 64, dataloader.global_batch_size = 8 }",
+                     "validation_dataset.args.size=64"});
+  }
+}
+
+TEST_F(RecipesForOtherData, FastFullSubNet) {
+  const Words small = {"train_dataset.args.sub_sample_length=0.3",
+                       "train_dataset.dataloader.global_batch_size=4",
+                       "trainer.visualization.metrics=['STOI']"};
+  expect_to_learn("fast_fullsubnet", 60, small);
+  expect_to_learn("fast_fullsubnet_demo", 120, small);
+}
+
+TEST_F(RecipesForOtherData, Nersc) {
+  python("nersc.py", {"data"});
+  const Words small = {"train_dataset.dataloader.batch_size=8"};
+  expect_to_learn("nersc_mnist", 60, small);
+  expect_to_learn("nersc_cifar10", 80, small + Words{"model.args.width=8"});
+  expect_to_learn("nersc_hep_cnn", 60, small);
+  EXPECT_GT(summary("whole")["scores"]["auroc"], 0.99);
+}
+
+TEST_F(RecipesForOtherData, NerscGan) {
+  python("nersc.py", {"data"});
+  const std::string images =
+      "{ name = 'input', file = 'rpv.npz', shape = [1, 64, 64], scale = 2.5e-7 }";
+  const auto lines = run_and_resume(
+      "nersc_rpv_gan", 200,
+      {"train_dataset.dataloader.batch_size=4", "trainer.args.label_flip_rate=0.05",
+       "trainer.train.epochs=false", "trainer.validation.validation_interval=false",
+       "validation_dataset={ path = 'data.Arrays', args.arrays = [" + images + "] }"},
+      {"RPV_IMAGES=rpv.npz"});
+  EXPECT_LT(lines.at(1)["distance"], 0.9 * lines.at(0)["distance"].get<double>());
 }
 
 TEST_F(Recipes, ResNet18) {

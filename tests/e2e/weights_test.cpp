@@ -169,9 +169,7 @@ TEST_F(Dropped, WeightsAreNamedWithTheSettingThatDropsThem) {
   for (auto& entry : transposed) {
     entry.second = entry.second.t();
   }
-  std::string bytes;
-  core::write_safetensors(transposed, [&](std::string_view piece) { bytes += piece; });
-  write("turned.safetensors", bytes);
+  write_weights("turned.safetensors", transposed);
   const Words turned = model + Words{"-P", "turned.safetensors"};
   EXPECT_THAT(failure(2, "strict", turned), AllOf(has("transposed"), Not(has("add --no-strict"))));
   EXPECT_THAT(train("lax", turned + Words{"--no-strict"}).err,
@@ -179,9 +177,7 @@ TEST_F(Dropped, WeightsAreNamedWithTheSettingThatDropsThem) {
 
   TensorMap renamed = weights("first");
   renamed["head.weight"] = renamed.extract("layers.6.weight").mapped();
-  bytes.clear();
-  core::write_safetensors(renamed, [&](std::string_view piece) { bytes += piece; });
-  write("renamed.safetensors", bytes);
+  write_weights("renamed.safetensors", renamed);
   EXPECT_THAT(failure(2, "renamed", model + Words{"-P", "renamed.safetensors"}),
               has("if head.weight is layers.6.weight under another name"));
 }

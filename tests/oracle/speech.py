@@ -2,6 +2,7 @@
 
 speech.py case FOLDER JSON    reads FOLDER/{noisy,clean}.wav, and writes the rest of a case
 speech.py score CLEAN SCORED  prints the scores of one file
+speech.py mels BINS BANDS RATE  writes the mel filters of transformers to mels.safetensors
 """
 
 import json
@@ -25,6 +26,16 @@ def normalize(kind, x):
     if kind == "cumulative_laplace_norm":
         so_far = [x[..., : t + 1].mean((2, 3)) for t in range(x.shape[3])]
         return x / (torch.stack(so_far, -1).unsqueeze(2) + EPS)
+    if kind == "cumulative_layer_norm":
+        so_far = [torch.var_mean(x[..., : t + 1], (2, 3), correction=0) for t in range(x.shape[3])]
+        variance, mean = (torch.stack(each, -1).unsqueeze(2) for each in zip(*so_far, strict=True))
+        return (x - mean) / (variance + EPS).sqrt()
+    if kind == "forgetting_norm":
+        means = [0]
+        for t, frame in enumerate(x.unbind(3)):
+            kept = min((t - 1) / (t + 1), 191 / 193)
+            means.append(kept * means[-1] + (1 - kept) * frame.mean((1, 2), keepdim=True))
+        return x / (torch.stack(means[1:], -1) + 1e-10)
     mean = x.mean((1, 2, 3), keepdim=True)
     if kind == "offline_gaussian_norm":
         return (x - mean) / (x.std((1, 2, 3), keepdim=True) + 1e-5)
@@ -37,11 +48,21 @@ def drop_bands(x, groups):
     return torch.cat([x[g::groups, :, g:end:groups] for g in range(groups)])
 
 
+def around(y, n):
+    return functional.pad(y, (0, 0, n, n), mode="reflect")[:, 0].unfold(1, 2 * n + 1, 1).mT
+
+
+def mel_filters(bins, bands, rate):
+    from transformers.audio_utils import mel_filter_bank  # it takes seconds to load
+
+    return torch.from_numpy(mel_filter_bank(bins, bands, 0, rate / 2, rate)).float().contiguous()
+
+
 class Sequence(nn.Module):
     def __init__(self, cell, inputs, hidden, layers, outputs, activation):
         super().__init__()
         self.sequence_model = getattr(nn, cell)(inputs, hidden, layers, batch_first=True)
-        self.fc_output_layer = nn.Linear(hidden, outputs)
+        self.fc_output_layer = nn.Linear(hidden, outputs) if outputs else nn.Identity()
         self.activate_function = getattr(nn, activation or "Identity")()
 
     def forward(self, x):
@@ -76,9 +97,6 @@ class FullSubNet(nn.Module):
             )
 
     def forward(self, x):
-        def around(y, n):
-            return functional.pad(y, (0, 0, n, n), mode="reflect")[:, 0].unfold(1, 2 * n + 1, 1).mT
-
         a = self.a
         overview = self.fb_model(normalize(a["norm_type"], x)[:, 0]).unsqueeze(1)
         bands = [around(x, a["sb_num_neighbors"]), around(overview, a["fb_num_neighbors"])]
@@ -86,6 +104,41 @@ class FullSubNet(nn.Module):
         if self.training:
             bands = drop_bands(bands.transpose(1, 2), a["num_groups_in_drop_band"]).transpose(1, 2)
         return self.sb_model(bands.flatten(0, 1)).unflatten(0, (len(x), -1)).transpose(1, 2)
+
+
+class FastFullSubNet(nn.Module):
+    def __init__(self, a):
+        super().__init__()
+        self.a = a
+        cell, mels, hidden = a["sequence_model"], a["num_mels"], a["decoder_hidden_size"]
+        first, second = a["encoder_hidden_sizes"]
+        self.encoder = nn.Sequential(
+            Sequence(cell, mels, first, 1, 0, None), Sequence(cell, first, second, 1, mels, "ReLU")
+        )
+        self.mel_scale = nn.Module()
+        self.mel_scale.register_buffer("fb", mel_filters(257, mels, 16000))
+        width = 2 * (a["noisy_input_num_neighbors"] + a["encoder_output_num_neighbors"] + 1)
+        self.bottleneck = Sequence(
+            cell, width, a["bottleneck_hidden_size"], a["bottleneck_num_layers"], 1, "ReLU"
+        )
+        # Otherwise the ReLU may pass nothing, and leave no gradient to compare.
+        nn.init.constant_(self.bottleneck.fc_output_layer.bias, 0.5)
+        self.decoder_lstm = nn.Sequential(
+            Sequence(cell, 2 * mels, hidden, 1, 0, None),
+            Sequence(cell, hidden, hidden, 1, 514, None),
+        )
+
+    def forward(self, x):
+        a = self.a
+        mels = torch.einsum("bcft,fm->bcmt", x, self.mel_scale.fb)
+        encoded = self.encoder(normalize(a["norm_type"], mels)[:, 0])
+        noisy = around(mels, a["noisy_input_num_neighbors"])
+        bands = torch.cat([noisy, around(encoded[:, None], a["encoder_output_num_neighbors"])], 2)
+        groups = [bands[..., :1], *bands[..., 1:].split(a["shrink_size"], 3)]
+        means = normalize(a["norm_type"], torch.stack([group.mean(3) for group in groups], 3))
+        outputs = self.bottleneck(means.flatten(0, 1)).reshape(len(x), a["num_mels"], -1)
+        held = outputs[..., torch.arange(x.shape[3]) // a["shrink_size"]]
+        return self.decoder_lstm(torch.cat([encoded, held], 1)).unflatten(1, (2, 257))
 
 
 def spectrum(samples):
@@ -125,7 +178,8 @@ def scores(clean_file, scored_file):
 def make_case(folder, case):
     torch.manual_seed(0)
     args = case["args"]
-    model = {"fullband": FullBand, "fullsubnet": FullSubNet}[case["model"]](args)
+    models = {"fullband": FullBand, "fullsubnet": FullSubNet, "fast_fullsubnet": FastFullSubNet}
+    model = models[case["model"]](args)
     torch.save({"model": model.state_dict()}, folder / "checkpoint.tar")
     whole = [soundfile.read(folder / f"{n}.wav", dtype="float32")[0] for n in ("noisy", "clean")]
     noisy, clean = (torch.from_numpy(x[: 5 * 4096]).view(5, 4096) for x in whole)
@@ -141,6 +195,7 @@ def make_case(folder, case):
     loss.backward()
     step = {"noisy": noisy, "clean": clean, "mask": mask, "target": target, "loss": loss}
     step |= {f"grad.{name}": parameter.grad for name, parameter in model.named_parameters()}
+    step |= dict(model.named_buffers())
     save_file({k: v.detach().contiguous() for k, v in step.items()}, folder / "step.safetensors")
 
     with torch.no_grad():
@@ -157,5 +212,8 @@ def make_case(folder, case):
 if __name__ == "__main__":
     if sys.argv[1] == "case":
         json.dump(make_case(Path(sys.argv[2]), json.loads(sys.argv[3])), sys.stdout)
+    elif sys.argv[1] == "mels":
+        save_file({"fb": mel_filters(*map(int, sys.argv[2:]))}, "mels.safetensors")
+        json.dump(None, sys.stdout)
     else:
         json.dump(scores(*sys.argv[2:]), sys.stdout)

@@ -160,7 +160,13 @@ Words recipe_names() {
   return names;
 }
 
-class Recipe : public ModelExport, public ::testing::WithParamInterface<std::string> {};
+class Recipe : public ModelExport, public ::testing::WithParamInterface<std::string> {
+ protected:
+  static void write_synthetic_data() {
+    script(R"(python -B "$SOURCE/tools/gpu_check/synthetic.py" data 16)",
+           with_python() + Words{"SOURCE=" + source_folder().string()});
+  }
+};
 
 /// Each recipe has its own model at its own size. Those for the user's data get a few samples.
 TEST_P(Recipe, GivesItsOutputsInOnnxRuntime) {
@@ -171,7 +177,7 @@ TEST_P(Recipe, GivesItsOutputsInOnnxRuntime) {
   Words flags;
   if (name == "resnet18_finetune") {
     write_images("train");
-  } else if (name == "resnet18_cifar10") {
+  } else if (name.ends_with("cifar10")) {
     keys.emplace_back(
         "train_dataset={ inherit = false, path = 'std.RandomData', args.shape = [3, 32, 32] }");
   } else if (name == "unet") {
@@ -184,12 +190,15 @@ TEST_P(Recipe, GivesItsOutputsInOnnxRuntime) {
     keys.emplace_back("train_dataset.args.context=32");
   } else if (name == "fashion_mnist_distill") {
     keys.emplace_back("models.teacher.weights=false");
+  } else if (name == "nersc_mnist" || name.starts_with("trihorn")) {
+    write_synthetic_data();
+  } else if (name.starts_with("nersc")) {
+    python("nersc.py", {"data"});
   } else if (name == "smollm2_lora") {
-    script(R"(python -B "$SOURCE/tools/gpu_check/synthetic.py" data 16)",
-           with_python() + Words{"SOURCE=" + source_folder().string()});
+    write_synthetic_data();
     keys = keys + Words{"tokenizer.model=$CHATS", "model.args.model.args.model=$CHATS",
                         "train_dataset.args.context=64"};
-  } else if (name.starts_with("full")) {
+  } else if (name.starts_with("full") || name.starts_with("fast_full")) {
     write_audio("clean/a.wav", voice(1));
     write_audio("clean/b.wav", voice(1, 1));
     write_audio("noise/a.wav", hiss(1));
@@ -201,10 +210,13 @@ TEST_P(Recipe, GivesItsOutputsInOnnxRuntime) {
   if (name.starts_with("gpt")) {
     flags = {"--free-dims", "1"};
   }
-  const Outcome outcome = trainer(Words{"-C", name, "-o", "run"} + set(keys),
-                                  {"IMAGES=.", "MASKS=.", "TOKENS=.", "CHATS=data/llama"});
+  const Outcome outcome = trainer(
+      Words{"-C", name, "-o", "run"} + set(keys),
+      {"IMAGES=.", "MASKS=.", "TOKENS=.", "CHATS=data/llama", "HEP_IMAGES=.", "RPV_IMAGES=rpv.npz",
+       "MNIST=data/fashion-mnist", "NYU=data/nyu", "ICVL=data/icvl", "MSRA=data/hands-demo"});
   ASSERT_EQ(outcome.status, 0) << outcome;
   const std::map<std::string, Words> several = {{"dcgan", {"generator", "discriminator"}},
+                                                {"nersc_rpv_gan", {"generator", "discriminator"}},
                                                 {"fashion_mnist_distill", {"student"}}};
   for (const std::string& model : several.contains(name) ? several.at(name) : Words{"model"}) {
     expect_the_models_outputs("run", {model + ".onnx"}, flags + Words{"--model", model}, model);

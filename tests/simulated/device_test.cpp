@@ -177,7 +177,7 @@ TEST_F(GpuKit, EveryRecipeHasItsCpuLossesAndNeverWaitsInAStep) {
   for (const auto& entry : fs::directory_iterator(source_folder() / "configs/train")) {
     const fs::path name = entry.path().stem();
     // Step 3 logs, and so does step 6 after its last update.
-    const int each = name == "dcgan" ? 2 : 1;
+    const int each = name.string().ends_with("gan") ? 2 : 1;
     EXPECT_THAT(between_updates(4 * each, 6 * each, "runs/recipe" / name / "simulated-0.log"),
                 ElementsAre())
         << name;

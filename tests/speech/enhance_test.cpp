@@ -1,5 +1,3 @@
-#include "core/base/file.h"
-#include "core/checkpoint/safetensors.h"
 #include "tests/speech/fixture.h"
 
 namespace trainer::test {
@@ -14,9 +12,7 @@ class Enhancing : public Speech {
     tensors["fullband_model.fc_output_layer.weight"].zero_();
     tensors["fullband_model.fc_output_layer.bias"].zero_().slice(0, 0, 257).fill_(
         10 * std::tanh(0.05 * 0.5));
-    std::string bytes;
-    core::write_safetensors(tensors, [&](std::string_view piece) { bytes += piece; });
-    write("half.safetensors", bytes);
+    write_weights("half.safetensors", tensors);
   }
 
   static Words model() {

@@ -1,22 +1,19 @@
 #include "tests/speech/fixture.h"
+#include "tests/support/formula_weights.h"
 
 namespace trainer::test {
 namespace {
 
-double relative_error(const at::Tensor& ours, const at::Tensor& theirs) {
-  EXPECT_EQ(ours.sizes(), theirs.sizes());
-  return largest(ours - theirs) / largest(theirs);
-}
-
 /// Compares with a folder that Python wrote: weights, one training step, and one recording.
 class SpeechParity : public SpeechWithPython {
  protected:
-  static void compare(const fs::path& folder, const Json& facts) {
-    Words flags =
-        Words{"-P", folder / "checkpoint.tar"} +
-        set({"model.inherit=false",
-             "model.path=" + std::string(facts["model"] == "fullband" ? "speech.FullBand"
-                                                                      : "speech.FullSubNet")});
+  static void compare(const fs::path& folder, const Json& facts, const fs::path& checkpoint) {
+    const std::map<std::string, std::string> paths = {
+        {"fullband", "speech.FullBand"},
+        {"fullsubnet", "speech.FullSubNet"},
+        {"fast_fullsubnet", "fast_fullsubnet.model.Model"}};
+    Words flags = Words{"-P", checkpoint} +
+                  set({"model.inherit=false", "model.path=" + paths.at(facts["model"])});
     for (const auto& [key, value] : facts["args"].items()) {
       flags = flags + set({c10::str("model.args.", key, "=", value.dump())});
     }
@@ -69,10 +66,20 @@ class SpeechParity : public SpeechWithPython {
         1e-4);
     const TensorMap state = weights("run/checkpoints/latest/state/optimizer.safetensors");
     for (const auto& entry : weights("run")) {
-      EXPECT_LT(relative_error(state.at(entry.first + ".momentum_buffer"),
-                               step.at("grad." + entry.first)),
+      const std::string& name = entry.first;
+      if (name == "mel_scale.fb") {
+        EXPECT_LT(relative_error(entry.second, step.at(name)), 1e-4);
+        continue;
+      }
+      const at::Tensor& gradient = state.at(name + ".momentum_buffer");
+      // A case that would be too large has only the norms of its matrices' gradients.
+      EXPECT_LT(step.contains("grad." + name)
+                    ? relative_error(gradient, step.at("grad." + name))
+                    : std::abs((gradient.to(at::kDouble).norm().item<double>() /
+                                facts.at("gradient_norms").at(name).get<double>()) -
+                               1),
                 1e-4)
-          << entry.first;
+          << name;
     }
   }
 
@@ -84,16 +91,31 @@ class SpeechParity : public SpeechWithPython {
     // The target divides by nearly silent bins, where it shows the FFT's rounding: on Intel's
     // processors PyTorch itself is 6e-3 from these files, unless MKL keeps to its generic code.
     ::setenv("MKL_CBWR", "COMPATIBLE", 1);
-    compare(folder, Json::parse(read(folder / "case.json")));
+    compare(folder, Json::parse(read(folder / "case.json")),
+            name == "fast" ? formula_checkpoint() : folder / "checkpoint.tar");
   }
 
-  static void compare_with_twin(const std::string& facts) {
-    write_audio("case/clean.wav", voice(3));
-    write_audio("case/noisy.wav", voice(3) + hiss(3));
-    compare("case", python("speech.py", {"case", "case", facts}));
+  static fs::path formula_checkpoint() {
+    TensorMap tensors =
+        first_weights("{ path = 'speech.FastFullSubNet', args.bottleneck_hidden_size = 16 }");
+    for (auto& [name, tensor] : tensors) {
+      if (name != "mel_scale.fb") {
+        tensor.copy_(formula_noise(name, tensor.sizes()) *
+                     (tensor.dim() == 1 ? 0.1 : 3 / std::sqrt(tensor.size(1))));
+      }
+    }
+    write_weights("formula.safetensors", tensors);
+    return "formula.safetensors";
+  }
+
+  static void compare_with_twin(const std::string& facts, double seconds = 3) {
+    write_audio("case/clean.wav", voice(seconds));
+    write_audio("case/noisy.wav", voice(seconds) + hiss(seconds));
+    compare("case", python("speech.py", {"case", "case", facts}), "case/checkpoint.tar");
   }
 };
 
+TEST_F(SpeechParity, ReferenceFast) { compare_with_reference("fast"); }
 TEST_F(SpeechParity, ReferenceFullBand) { compare_with_reference("fullband"); }
 TEST_F(SpeechParity, ReferenceGruCumulative) { compare_with_reference("gru_cumulative"); }
 TEST_F(SpeechParity, ReferenceLstmOffline) { compare_with_reference("lstm_offline"); }
@@ -118,6 +140,42 @@ TEST_F(SpeechParity, TwinFullBandWithTheL1Loss) {
   compare_with_twin(R"({"model": "fullband", "loss": "std.l1_loss", "args": {
       "sequence_model": "GRU", "norm_type": "cumulative_laplace_norm", "look_ahead": 0,
       "hidden_size": 12, "output_activate_function": "LeakyReLU"}})");
+}
+
+TEST_F(SpeechParity, TwinFastWithTheLayerNormAndGroupsOfThree) {
+  compare_with_twin(R"({"model": "fast_fullsubnet", "loss": "std.mse_loss", "args": {
+      "sequence_model": "GRU", "norm_type": "cumulative_layer_norm", "look_ahead": 1,
+      "shrink_size": 3, "num_mels": 20, "encoder_hidden_sizes": [10, 9], "decoder_hidden_size": 12,
+      "bottleneck_hidden_size": 7, "bottleneck_num_layers": 3,
+      "noisy_input_num_neighbors": 2, "encoder_output_num_neighbors": 1}})");
+}
+
+TEST_F(SpeechParity, TwinFastWithAShortLastGroup) {
+  compare_with_twin(R"({"model": "fast_fullsubnet", "loss": "std.mse_loss", "args": {
+      "sequence_model": "LSTM", "norm_type": "offline_gaussian_norm", "look_ahead": 2,
+      "shrink_size": 5, "num_mels": 32, "encoder_hidden_sizes": [8, 8], "decoder_hidden_size": 8,
+      "bottleneck_hidden_size": 8, "bottleneck_num_layers": 1,
+      "noisy_input_num_neighbors": 5, "encoder_output_num_neighbors": 0}})");
+}
+
+// The recording has more than the 192 frames after which this norm forgets at a steady rate.
+TEST_F(SpeechParity, TwinWithTheForgettingNorm) {
+  compare_with_twin(R"({"model": "fullsubnet", "loss": "std.mse_loss", "args": {
+      "sequence_model": "LSTM", "norm_type": "forgetting_norm", "look_ahead": 2,
+      "fb_num_neighbors": 1, "sb_num_neighbors": 4, "num_groups_in_drop_band": 2,
+      "fb_model_hidden_size": 12, "sb_model_hidden_size": 8,
+      "fb_output_activate_function": "ReLU", "sb_output_activate_function": false}})",
+                    4);
+}
+
+TEST_F(SpeechParity, MelBandsFollowTheSampleRate) {
+  python("speech.py", {"mels", "129", "40", "8000"});
+  EXPECT_LT(
+      relative_error(first_weights("{ path = 'speech.FastFullSubNet', args = { num_mels = 40, "
+                                   "encoder_input_size = 129 } }\nacoustics.sr = 8000")
+                         .at("mel_scale.fb"),
+                     weights("mels.safetensors").at("fb")),
+      1e-6);
 }
 
 TEST_F(SpeechParity, StoiAtOtherRates) {

@@ -26,7 +26,9 @@ TEST_F(Speech, AnAllZeroClipLeavesTheWeightsFinite) {
   write_audio("noise/1.wav", at::zeros({8000}));
   for (const std::string key :
        {"model.args.norm_type=offline_laplace_norm", "model.args.norm_type=offline_gaussian_norm",
-        "model.args.norm_type=cumulative_laplace_norm", "loss_function.name=si_snr_loss"}) {
+        "model.args.norm_type=cumulative_laplace_norm",
+        "model.args.norm_type=cumulative_layer_norm", "model.args.norm_type=forgetting_norm",
+        "loss_function.name=si_snr_loss"}) {
     train(key, set({key, "validation_dataset=false", "trainer.train.epochs=3"}));
     EXPECT_TRUE(all_finite(weights(key))) << key;
     EXPECT_EQ(summary(key)["skipped_steps"], 0);
@@ -188,6 +190,7 @@ class FullSize : public Speech {
 TEST_F(FullSize, PublishedConfig) { run_published("train.toml"); }
 TEST_F(FullSize, PublishedCumulativeConfig) { run_published("train_cumulativeLaplaceNorm.toml"); }
 TEST_F(FullSize, FullSubNetRecipe) { train_and_resume(recipe("fullsubnet"), {}, "5,637,635"); }
+TEST_F(FullSize, FastRecipe) { train_and_resume(recipe("fast_fullsubnet"), {}, "6,842,895"); }
 TEST_F(FullSize, FullBandRecipe) { train_and_resume(recipe("fullband_baseline"), {}, "6,045,186"); }
 
 TEST_F(Speech, TheDemoRecipeLearnsOnRealSpeech) {

@@ -1,6 +1,9 @@
 #include "tests/support/end_to_end.h"
 
+#include <fstream>
+
 #include "core/base/text.h"
+#include "core/checkpoint/safetensors.h"
 #include "core/checkpoint/weights.h"
 #include "core/config/expand_path.h"
 #include "core/log/media_log.h"
@@ -56,12 +59,23 @@ Json summary(const fs::path& run) { return Json::parse(read(run / "summary.json"
 
 TensorMap weights(const fs::path& path) { return core::read_weights(path).back().tensors; }
 
+void write_weights(const fs::path& file, const TensorMap& tensors) {
+  std::ofstream out(file, std::ios::binary);
+  core::write_safetensors(tensors, [&](std::string_view piece) { out << piece; });
+}
+
+double relative_error(const at::Tensor& ours, const at::Tensor& theirs) {
+  EXPECT_EQ(ours.sizes(), theirs.sizes());
+  return (ours - theirs).abs().max().item<double>() / theirs.abs().max().item<double>();
+}
+
 double largest_difference(const TensorMap& first, const TensorMap& second) {
   EXPECT_EQ(first.size(), second.size());
   EXPECT_FALSE(first.empty());
   double largest = 0;
   for (const auto& [name, tensor] : first) {
-    const auto difference = (tensor.to(at::kDouble) - second.at(name)).abs().max().item<double>();
+    const auto difference =
+        (tensor.to(at::kDouble) - second.at(name).to(at::kDouble)).abs().max().item<double>();
     largest = std::isnan(difference) ? INFINITY : std::max(largest, difference);
   }
   return largest;

@@ -26,6 +26,9 @@ std::vector<Json> metrics(const fs::path& run, const std::string& phase);
 std::vector<double> column(const std::vector<Json>& lines, const std::string& key);
 Json summary(const fs::path& run);
 TensorMap weights(const fs::path& path);
+void write_weights(const fs::path& file, const TensorMap& tensors);
+/// The largest difference, as a share of the largest value in `theirs`.
+double relative_error(const at::Tensor& ours, const at::Tensor& theirs);
 double largest_difference(const TensorMap& first, const TensorMap& second);
 /// The flags that put a probe.Tap before a loss, and what it saw at a step, counted from 0.
 Words tap(const std::string& loss_path);

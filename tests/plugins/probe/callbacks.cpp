@@ -26,7 +26,7 @@ struct FaultOptions {
     args.field("action", &O::action, "What happens.")
         .required()
         .choices({"throw", "throw_number", "segv", "kill", "exit", "hang", "suspend", "sigterm",
-                  "sigusr1", "stop", "freeze", "poison", "limit_files", "pause"});
+                  "sigusr1", "sleep", "stop", "freeze", "poison", "limit_files", "pause"});
     args.field("at", &O::at, "The event.").choices({"construction", "step", "validation"});
     args.field("once", &O::once, "Not again in this run folder.");
   }
@@ -92,6 +92,8 @@ class Fault : public trainer::Callback {
       throw 7;  // NOLINT(*-exception-baseclass): the point of this action
     } else if (action == "exit") {
       ::_exit(0);
+    } else if (action == "sleep") {
+      std::this_thread::sleep_for(std::chrono::milliseconds(400));
     } else if (action == "stop") {
       context_.request_stop("the probe has seen enough");
     } else if (action == "freeze") {
