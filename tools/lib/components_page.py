@@ -76,7 +76,8 @@ def page(components: list[Entry]) -> Iterator[str]:
         links = (f"[`{path}`](#{path.replace('.', '').lower()})" for path in map(path_of, group))
         yield f"| {kind} | {', '.join(links)} |"
     aliases = sorted(f"`{c['path']}`" for c in components if c not in own)
-    yield f"\n[FullSubNet's configs](fullsubnet.md) use other names for some: {', '.join(aliases)}."
+    link = "[FullSubNet's configs](coming-from.md#fullsubnet)"
+    yield f"\n{link} use other names for some: {', '.join(aliases)}."
     for kind, group in by_kind.items():
         yield f"\n## {kind.capitalize()}{'es' if kind == 'loss' else 's'}"
         for component in group:
