@@ -6,6 +6,7 @@
 #include <torch/torch.h>
 
 #include <numbers>
+#include <span>
 
 #include "../image_file.h"
 
