@@ -55,6 +55,12 @@ class Gan : public trainer::Trainer, public trainer::Subscribes {
   }
 
   void subscribe(trainer::Events& events) override {
+    // Not in train_step, where asking for the progress would rule out a CUDA graph.
+    events.on(trainer::Event::kStepStart, [this] {
+      // All ranks draw alike.
+      trainer::Random random{context_.seed(), static_cast<uint64_t>(context_.progress().step())};
+      label_sign_.fill_(random.chance(options_.label_flip_rate) ? -1 : 1);
+    });
     events.on(trainer::Event::kStepEnd, [this] {
       const trainer::Progress progress = context_.progress();
       if (context_.rank() == 0 && (progress.step() % options_.grid_steps == 0 ||
@@ -65,9 +71,6 @@ class Gan : public trainer::Trainer, public trainer::Subscribes {
   }
 
   void train_step(trainer::TrainStep& step) override {
-    // All ranks draw alike.
-    trainer::Random random{context_.seed(), static_cast<uint64_t>(context_.progress().step())};
-    label_sign_.fill_(random.chance(options_.label_flip_rate) ? -1 : 1);
     step.optimize(discriminator_optimizer_, [&](const Batch& batch) {
       const Tensor on_real = judge(batch["input"]);
       const Tensor on_fake = judge(generate(batch).detach());
