@@ -13,7 +13,7 @@
 #include <charconv>
 #include <csignal>
 
-#include "audio_file.h"
+#include "resampler.h"
 #include "signal_scores.h"
 
 namespace speech {
@@ -21,7 +21,6 @@ namespace {
 
 constexpr const char* kWorkerScript =
 #include "pesq_worker.inc"
-#include "resampler.h"
     ;
 
 }  // namespace
