@@ -7,6 +7,7 @@ add_subdirectory(plugins)
 add_subdirectory(compat)
 add_subdirectory(simulated)
 
+add_executable(peak_memory support/peak_memory.cpp)
 add_library(test_support STATIC support/end_to_end.cpp support/process.cpp support/sandbox.cpp)
 target_link_libraries(test_support PUBLIC trainer_program GTest::gmock_main)
 # Some tests call a runtime plugin's own functions, which its library does not export.
@@ -60,7 +61,7 @@ add_executable(end_to_end_tests
   vision/classes_test.cpp vision/hands_test.cpp vision/idx_test.cpp vision/images_test.cpp
   vision/nersc_test.cpp vision/pose_test.cpp vision/trihorn_test.cpp)
 target_link_libraries(end_to_end_tests PRIVATE test_support trainer_session ZLIB::ZLIB "${SNDFILE_LIBRARY}")
-add_dependencies(end_to_end_tests product benchmark_preload probe_plugin simulated_device)
+add_dependencies(end_to_end_tests product benchmark_preload peak_memory probe_plugin simulated_device)
 
 foreach(tests unit_tests end_to_end_tests)
   target_precompile_headers(${tests} REUSE_FROM test_support)

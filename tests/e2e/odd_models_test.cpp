@@ -126,7 +126,7 @@ using CheckpointMemory = BeforeStepOne;
 
 TEST_F(CheckpointMemory, ALargeModelIsSavedAndResumedWithoutASecondCopyOfItsState) {
   const auto peak = [](const std::string& folder, const Words& flags) {
-    return train(folder, set({"trainer.train.max_steps=2"}) + flags).peak_mb * 1e6;
+    return training_peak_mb(folder, set({"trainer.train.max_steps=2"}) + flags) * 1e6;
   };
   const double empty = peak("tiny", {});
   const double parameters = 6 * 2001 * 2000;

@@ -18,10 +18,17 @@ TEST_F(Scale, MemoryIsFlatOverManyStepsValidationsAndCheckpoints) {
   }
 }
 
+TEST_F(Scale, APeakLeavesOutTheTestsOwnMemory) {
+  const double alone = training_peak_mb("alone", {});
+  EXPECT_GT(alone, 20);
+  const at::Tensor ballast = at::ones({1'000'000'000}, at::kByte);
+  EXPECT_NEAR(training_peak_mb("beside", {}), alone, 10);
+}
+
 TEST_F(Scale, TheHostKeepsNothingForEachSample) {
   const auto peak_mb = [](const std::string& size) {
-    return train(size, set({"train_dataset.args.size=" + size, "trainer.train.max_steps=3"}))
-        .peak_mb;
+    return training_peak_mb(size,
+                            set({"train_dataset.args.size=" + size, "trainer.train.max_steps=3"}));
   };
   EXPECT_LT(peak_mb("10000000000") - peak_mb("1000"), 10);
 }

@@ -98,9 +98,9 @@ class ADeferredOutputLayer : public EndToEnd {
 };
 
 TEST_F(ADeferredOutputLayer, TrainsAsTheWholeLogitsDo) {
-  const double peak_mb = train("deferred", deferred(gpt(60000))).peak_mb;
+  const double peak_mb = training_peak_mb("deferred", deferred(gpt(60000)));
   // The logits take 490 MB, and so does their gradient.
-  EXPECT_LT(peak_mb, train("whole", whole(gpt(60000))).peak_mb - 500);
+  EXPECT_LT(peak_mb, training_peak_mb("whole", whole(gpt(60000))) - 500);
   EXPECT_LT(largest_difference(weights("deferred"), weights("whole")), 1e-6);
 }
 

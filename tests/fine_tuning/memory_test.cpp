@@ -61,12 +61,11 @@ TEST_F(Memory, RecomputingGivesThePlainRunsWeights) {
 TEST_F(Memory, RecomputingCutsATwelveLayerGptsActivationsBySixtyPercent) {
   const auto growth = [](const std::string& recomputes) {
     const auto peak_mb = [&](const std::string& batch) {
-      return train(recomputes + batch,
-                   gpt("layers = 12, width = 128", 256) +
-                       set({"trainer.train={ max_steps = 1, recompute_activations = " + recomputes +
-                                " }",
-                            "train_dataset.dataloader.global_batch_size=" + batch}))
-          .peak_mb;
+      return training_peak_mb(
+          recomputes + batch,
+          gpt("layers = 12, width = 128", 256) +
+              set({"trainer.train={ max_steps = 1, recompute_activations = " + recomputes + " }",
+                   "train_dataset.dataloader.global_batch_size=" + batch}));
     };
     return peak_mb("25") - peak_mb("1");
   };

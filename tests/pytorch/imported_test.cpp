@@ -138,8 +138,8 @@ TEST_F(Imported, FreesEachValueAfterItsLastUse) {
   // The chain makes 40 tensors of 64 MB, of which the backward pass needs none.
   const Words flags = set(
       {"trainer.train.max_steps=1", "validation_dataset=false", "meta.keep_freed_memory=false"});
-  EXPECT_LT(train("chain", model("long_chain") + flags).peak_mb,
-            train("net", model("net") + flags).peak_mb + 300);
+  EXPECT_LT(training_peak_mb("chain", model("long_chain") + flags),
+            training_peak_mb("net", model("net") + flags) + 300);
 }
 
 }  // namespace

@@ -75,9 +75,9 @@ TEST_F(Enhancing, AnHourTakesNoMoreMemoryThanMinutes) {
   constexpr int kFormat = SF_FORMAT_WAV | SF_FORMAT_PCM_16;
   write_audio("minutes.wav", tone(60, 440).repeat({5}), 16000, kFormat);
   write_audio("hour.wav", tone(60, 440).repeat({60}), 16000, kFormat);
-  const double minutes = train("out", predict("minutes.wav")).peak_mb;
+  const double minutes = training_peak_mb("out", predict("minutes.wav"));
   // The hour's samples alone are 230 MB.
-  EXPECT_LT(train("out", predict("hour.wav")).peak_mb, minutes + 100);
+  EXPECT_LT(training_peak_mb("out", predict("hour.wav")), minutes + 100);
   const at::Tensor result = read_audio("out/hour.wav").samples;
   ASSERT_EQ(result.numel(), 3600 * 16000);
   EXPECT_LT(largest(result.view({60, -1}) - (tone(60, 440) / 2)), 1e-4);

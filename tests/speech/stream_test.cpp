@@ -163,10 +163,8 @@ TEST_F(Streaming, MemoryDoesNotGrowWithTheLength) {
   const auto peak_mb = [](int minutes) {
     const std::string file = c10::str(minutes, ".wav");
     write_audio(file, hiss(60).repeat({minutes}), 16000, SF_FORMAT_WAV | SF_FORMAT_PCM_16);
-    const Outcome outcome = trainer(Words{"-P", "run", "--predict", file, "-o", "out"} +
-                                    set({"trainer.args.chunk_samples=4000"}));
-    EXPECT_EQ(outcome.status, 0) << outcome;
-    return outcome.peak_mb;
+    return peak_mb_of(Words{"-P", "run", "--predict", file, "-o", "out"} +
+                      set({"trainer.args.chunk_samples=4000"}));
   };
   // The longer file's samples alone are 58 MB.
   EXPECT_LT(peak_mb(15), peak_mb(1) + 10);

@@ -173,6 +173,17 @@ std::string EndToEnd::failure(int status, const std::string& folder, const Words
   return outcome.err;
 }
 
+double EndToEnd::peak_mb_of(const Words& arguments, int status) {
+  const Words measure{build_folder() / "tests/peak_memory", "peak_mb", "env"};
+  const Outcome outcome = Process(measure + command(arguments)).wait();
+  EXPECT_EQ(outcome.status, status) << outcome;
+  return std::stod(read("peak_mb"));
+}
+
+double EndToEnd::training_peak_mb(const std::string& folder, const Words& arguments, int status) {
+  return peak_mb_of(Words{"-C", "base.toml", "-o", folder} + arguments, status);
+}
+
 void WithPython::SetUp() {
   if (!core::environment_variable("TRAINER_ORACLE_PYTHON")) {
     GTEST_SKIP() << "TRAINER_ORACLE_PYTHON names no Python with PyTorch; tools/test sets it";

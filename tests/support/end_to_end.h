@@ -59,6 +59,10 @@ class EndToEnd : public Sandbox {
   static Outcome train(const std::string& folder, const Words& arguments = {});
   /// The same, expected to end with `status`. Returns its standard error.
   static std::string failure(int status, const std::string& folder, const Words& arguments);
+  /// The peak resident memory of `trainer ARGUMENTS`, which is expected to end with `status`.
+  static double peak_mb_of(const Words& arguments, int status = 0);
+  /// The same for `train`.
+  static double training_peak_mb(const std::string& folder, const Words& arguments, int status = 0);
 };
 
 /// Also runs the scripts of tests/oracle, and skips if there is no Python for them.

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -59,14 +58,12 @@ std::vector<pid_t> Process::children() const {
 
 Outcome Process::wait() {
   int state = 0;
-  rusage usage{};
-  ::wait4(std::exchange(pid_, -1), &state, 0, &usage);
-  return {
-      .status = WIFEXITED(state) ? WEXITSTATUS(state) : -WTERMSIG(state),
-      .out = read("/proc/self/fd/" + std::to_string(out_)),
-      .err = read("/proc/self/fd/" + std::to_string(err_)),
-      .seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count(),
-      .peak_mb = static_cast<double>(usage.ru_maxrss) / 1024};
+  ::waitpid(std::exchange(pid_, -1), &state, 0);
+  return {.status = WIFEXITED(state) ? WEXITSTATUS(state) : -WTERMSIG(state),
+          .out = read("/proc/self/fd/" + std::to_string(out_)),
+          .err = read("/proc/self/fd/" + std::to_string(err_)),
+          .seconds =
+              std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count()};
 }
 
 bool is_running(pid_t pid) {

@@ -23,7 +23,6 @@ struct Outcome {
   std::string out;
   std::string err;
   double seconds = 0;
-  double peak_mb = 0;
 };
 
 std::ostream& operator<<(std::ostream& stream, const Outcome& outcome);

@@ -100,10 +100,8 @@ TEST_F(Idx, BadFilesAreNamedBeforeTraining) {
       {idx({10'000'000, 28, 28}, ""), "truncated"}};
   for (const auto& [bytes, reason] : cases) {
     write("images", bytes);
-    const Outcome outcome = attempt("run", flags());
-    EXPECT_EQ(outcome.status, 2);
-    EXPECT_THAT(outcome.err, has("[train_dataset] vision.Idx", "/images ", reason));
-    EXPECT_LT(outcome.peak_mb, 1000);
+    EXPECT_THAT(failure(2, "run", flags()), has("[train_dataset] vision.Idx", "/images ", reason));
+    EXPECT_LT(training_peak_mb("run", flags(), 2), 1000);
   }
   write("images", idx({3, 3, 4, 2}, counting(72)));
   EXPECT_THAT(failure(2, "run", flags()), has("/labels has the shape [2]", "3 images"));
