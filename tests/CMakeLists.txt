@@ -30,6 +30,7 @@ add_executable(unit_tests
   cpu/allocator_test.cpp cpu/convolution_test.cpp cpu/fused_test.cpp cpu/kernels_test.cpp ../plugins/std/output_layer_entropy.cpp
   data/batch_stream_test.cpp data/loader_test.cpp data/batch_sampler_test.cpp
   dist/cpu_quota_test.cpp dist/placement_test.cpp dist/shared_region_test.cpp plugins/version_test.cpp
+  experiments/curves_test.cpp experiments/trials_test.cpp
   fine_tuning/runtime_test.cpp
   pytorch/expression_test.cpp ../plugins/pytorch/arithmetic.cpp ../plugins/pytorch/expression.cpp
   simulated/nvrtc_test.cpp simulated/rnn_test.cpp
@@ -42,13 +43,15 @@ endforeach()
 target_link_libraries(unit_tests PRIVATE test_support cuda_without_cuda mimalloc rapidcheck ZLIB::ZLIB)
 
 add_executable(end_to_end_tests
-  compat/compat_test.cpp dist/launchers_test.cpp dist/sync_batch_norm_test.cpp
+  compat/compat_test.cpp compat/releases_test.cpp dist/launchers_test.cpp dist/sync_batch_norm_test.cpp
   e2e/compiler_cache_test.cpp e2e/config_test.cpp e2e/data_test.cpp e2e/ddp_test.cpp
   e2e/faults_test.cpp e2e/gpu_test.cpp e2e/layout_test.cpp e2e/lint_test.cpp e2e/loop_test.cpp
   e2e/no_fork_test.cpp e2e/odd_models_test.cpp e2e/ownership_test.cpp e2e/plugins_test.cpp
   e2e/pytorch_test.cpp e2e/recipes_test.cpp e2e/resume_test.cpp e2e/scale_test.cpp
   e2e/scaling_test.cpp e2e/sparsity_test.cpp e2e/speed_test.cpp e2e/tensorboard_test.cpp e2e/tools_test.cpp
   e2e/weights_test.cpp
+  experiments/compare_test.cpp experiments/limits_test.cpp experiments/mlflow_test.cpp
+  experiments/sweep_test.cpp experiments/tools_test.cpp
   fine_tuning/freeze_test.cpp fine_tuning/hub_test.cpp fine_tuning/memory_test.cpp fine_tuning/parity_test.cpp
   library/examples_test.cpp library/session_test.cpp
   own_data/formats_test.cpp own_data/order_test.cpp own_data/table_test.cpp
@@ -87,8 +90,11 @@ endforeach()
 # minute each. Every/ goes through all imported architectures, and all recipes' exports.
 string(JOIN ":" slow_tests Install.CanBeMoved* *WithPython.Public* Bench.Every* *WorksAsWritten/debugging Every/*
   GpuKit.PassesItsOtherChecks LibraryExamples.BuildFromAnInstall* RecipesForOtherData.* Scale.MemoryIsFlat*)
-discover(end_to_end_tests "-${slow_tests}" end_to_end)
+# These need a browser or a server. They run alone, since one of them measures time on all cores.
+set(with_tools WithExperimentTools.*)
+discover(end_to_end_tests "-${slow_tests}:${with_tools}" end_to_end)
 discover(end_to_end_tests "${slow_tests}" slow)
+discover(end_to_end_tests "${with_tools}" slow RUN_SERIAL ON)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_subdirectory(sanitize)

@@ -27,10 +27,4 @@ std::string with_commas(std::int64_t number);
 /// "1 rank", "2 ranks".
 std::string counted(std::int64_t number, std::string_view noun);
 
-/// "0:07", "12:34", "1:02:03".
-std::string as_duration(double seconds);
-
-/// Rows with their columns lined up, each on a line that starts with `indent`.
-std::string as_table(const std::vector<std::vector<std::string>>& rows, std::string_view indent);
-
 }  // namespace trainer::core

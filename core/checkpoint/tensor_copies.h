@@ -21,7 +21,4 @@ TensorMap cpu_copies(const Tensors& tensors) {
   return copies;
 }
 
-/// The names whose tensors are not the same bit for bit, or are in only one of the two.
-std::vector<std::string> differing_names(const TensorMap& first, const TensorMap& second);
-
 }  // namespace trainer::core

@@ -116,6 +116,9 @@ void TrainSettings::describe(Args<TrainSettings>& args) {
   using S = TrainSettings;
   args.field("epochs", &S::epochs, "End the run after this many epochs.").min(1).max(kMaxEpochs);
   args.field("max_steps", &S::max_steps, "End the run after this many optimizer steps.").min(1);
+  args.field("max_seconds", &S::max_seconds,
+             "Save and stop before the command has run for this many seconds. -R goes on.")
+      .above(0);
   args.field("accumulation_steps", &S::accumulation_steps,
              "The number of batches whose gradients are added up for one optimizer step.")
       .min(1)

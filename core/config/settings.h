@@ -57,6 +57,7 @@ struct LoaderSettings {
 struct TrainSettings {
   std::optional<std::int64_t> epochs;
   std::optional<std::int64_t> max_steps;
+  std::optional<double> max_seconds;
   std::int64_t accumulation_steps = 1;
   std::optional<double> clip_grad_norm_value;
   std::int64_t log_interval = 50;

@@ -1,8 +1,5 @@
 #include "core/train/component_context.h"
 
-#include "core/checkpoint/weight_matching.h"
-#include "core/checkpoint/weights.h"
-
 namespace trainer::core {
 namespace {
 
@@ -49,9 +46,7 @@ NamedTensors ComponentContext::parameters() {
 }
 
 NamedTensors ComponentContext::read_weights(const fs::path& source) {
-  const std::vector<StateDict> dicts = core::read_weights(source);
-  const TensorMap& tensors = likeliest_weights(dicts).tensors;
-  return {tensors.begin(), tensors.end()};
+  return services_->rank.weight_files.tensors(source);
 }
 
 Progress ComponentContext::progress() const {

@@ -7,7 +7,6 @@
 #include "core/dist/ddp.h"
 #include "core/dist/sync_batch_norm.h"
 #include "core/train/data_facts.h"
-#include "core/train/freeze.h"
 
 namespace trainer::core {
 namespace {
@@ -67,6 +66,20 @@ void check_batches(const DataSource& source, const Group& group) {
   }
   if (!problem.empty()) {
     throw SharedError(source.label.text + " " + problem);
+  }
+}
+
+void freeze(Models& models, const std::vector<std::string>& patterns) {
+  try {
+    const host::ForwardMode mode = fine_tuning_plugin().freeze({.weights = models.weights(),
+                                                                .parameters = models.parameters(),
+                                                                .buffers = models.buffers()},
+                                                               patterns);
+    for (NamedModel& model : models.all()) {
+      model.forward_mode = mode;
+    }
+  } catch (const Error& error) {
+    throw SharedError(error.what());
   }
 }
 
@@ -247,7 +260,9 @@ void ComponentFactory::create_models() {
     });
     all_->models.all().emplace_back(name, model.label, *model.component);
   }
-  freeze(all_->models, rank_->settings().trainer.train.freeze);
+  if (const auto& patterns = rank_->settings().trainer.train.freeze; !patterns.empty()) {
+    freeze(all_->models, patterns);
+  }
   std::string shapes;
   for (const auto& [name, tensor] : all_->models.weights()) {
     shapes += c10::str(name, tensor.sizes(), tensor.scalar_type(), tensor.requires_grad());
@@ -272,7 +287,9 @@ std::unique_ptr<GradientSync> ComponentFactory::create_gradient_sync(
   auto ddp = std::make_unique<DdpSync>(values_of(parameters), rank_->group, Updater::kSummedTotals,
                                        rank_->settings().trainer.train.bucket_cap_mb);
   if (syncs_batch_norm()) {
-    return std::make_unique<SyncBatchNorm>(std::move(ddp), rank_->group);
+    return std::make_unique<SyncBatchNorm>(
+        std::move(ddp),
+        fine_tuning_plugin().sync_batch_norm(std::bind_front(&Group::all_reduce, &rank_->group)));
   }
   return ddp;
 }

@@ -4,7 +4,6 @@
 
 #include "core/base/error_context.h"
 #include "core/checkpoint/store.h"
-#include "core/checkpoint/weights.h"
 
 namespace trainer::core {
 namespace {
@@ -68,7 +67,7 @@ DataInfo saved_data_info(const RankContext& rank, const RunFolder& resume_from) 
     }
   } else if (const auto& path = rank.settings().meta.preloaded_model_path;
              rank.group.is_main() && path) {
-    info = read_data_info(*path);
+    info = rank.weight_files.data_info(*path);
   }
   const Json first =
       rank.group.all_gather(Json::array({info.class_names, info.preprocessing, info.sizes}))

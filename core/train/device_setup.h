@@ -2,14 +2,11 @@
 
 #include <c10/core/Device.h>
 #include <c10/core/ScalarType.h>
-#include <c10/util/Exception.h>
 
 #include <cstdint>
-#include <set>
+#include <map>
 #include <string>
 
-#include "core/config/settings.h"
-#include "core/log/log.h"
 #include "sdk/host/device.h"
 
 namespace trainer::core {
@@ -35,19 +32,13 @@ struct Runtime {
   void seed(std::uint64_t value) const;
 };
 
+/// The types that `meta.precision` names.
+const std::map<std::string, c10::ScalarType>& precisions();
+
+int device_count(c10::DeviceType type);
+
 /// The plugin for this machine's GPUs. Asking starts CUDA, after which a process must not fork.
 host::DevicePlugin& device_plugin();
-
-/// The GPUs that a run with these settings would use.
-int visible_gpus(const MetaSettings& meta);
-
-/// Applies `[meta]` to this process, once. The rank computes on `device`, and shares its cores with
-/// so many ranks, itself included.
-Runtime configure_runtime(const MetaSettings& meta, c10::Device device, int ranks_on_these_cores,
-                          Log& log);
-
-/// The same for a process that is someone else's, in which it changes nothing.
-Runtime adopt_runtime(const MetaSettings& meta, c10::Device device, Log& log);
 
 /// Mixed precision for one forward pass, if the run uses it.
 class Autocast {
@@ -60,18 +51,6 @@ class Autocast {
  private:
   c10::DeviceType device_;
   bool enabled_;
-};
-
-/// Sends LibTorch's warnings on this thread to the log, each once.
-class TorchWarnings : public c10::WarningHandler {
- public:
-  explicit TorchWarnings(Log& log) : log_(&log), guard_(this) {}
-  void process(const c10::Warning& warning) override;
-
- private:
-  Log* log_;
-  std::set<std::pair<std::string, std::uint32_t>> seen_;
-  c10::WarningUtils::WarningHandlerGuard guard_;
 };
 
 }  // namespace trainer::core

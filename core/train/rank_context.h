@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/checkpoint/data_info.h"
 #include "core/checkpoint/train_state.h"
 #include "core/config/resolve.h"
 #include "core/data/batch_sampler.h"
@@ -9,6 +10,12 @@
 #include "core/train/device_setup.h"
 
 namespace trainer::core {
+
+/// Reads the files of weights that -P takes. The core itself reads only its own checkpoints.
+struct WeightFiles {
+  std::function<NamedTensors(const fs::path&)> tensors = {};
+  std::function<DataInfo(const fs::path&)> data_info = {};
+};
 
 /// The surroundings of one rank, which are set up before a Session and do not change during it.
 struct RankContext {
@@ -20,6 +27,7 @@ struct RankContext {
   Log& log;
   RankMonitor& monitor;
   Runtime runtime;
+  WeightFiles weight_files = {};
 
   const Settings& settings() const { return config.settings; }
   std::uint64_t seed() const { return static_cast<std::uint64_t>(settings().meta.seed); }

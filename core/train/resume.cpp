@@ -2,7 +2,6 @@
 
 #include "core/base/text.h"
 #include "core/checkpoint/store.h"
-#include "core/checkpoint/weight_matching.h"
 #include "core/config/parse.h"
 #include "core/train/data_facts.h"
 
@@ -26,13 +25,26 @@ void compare_builds(PluginBuilds saved, const PluginBuilds& current,
 
 void load_exactly(const NamedTensors& targets, const Checkpoint& checkpoint,
                   const std::string& file) {
-  const WeightMatch match =
-      match_weights(targets, {{.path = "", .tensors = checkpoint.tensors(file)}});
-  if (!match.exact()) {
-    fail("the model no longer fits the checkpoint {}{}\n{}", checkpoint.folder().string(),
-         match.problems(), kStartAnew);
+  TensorMap saved = checkpoint.tensors(file);
+  std::vector<std::string> problems;
+  const at::NoGradGuard no_grad;
+  for (const auto& [name, target] : targets) {
+    if (const auto entry = saved.extract(name); entry.empty()) {
+      problems.push_back(name + " is missing from the file");
+    } else if (entry.mapped().sizes() != target.sizes()) {
+      problems.push_back(c10::str(name, " is ", entry.mapped().sizes(), " in the file and ",
+                                  target.sizes(), " in the model"));
+    } else {
+      target.copy_(entry.mapped());
+    }
   }
-  match.apply();
+  for (const auto& entry : saved) {
+    problems.push_back(entry.first + " is missing from the model");
+  }
+  if (!problems.empty()) {
+    fail("the model no longer fits the checkpoint {}\n{}\n{}", checkpoint.folder().string(),
+         some_of(problems), kStartAnew);
+  }
 }
 
 }  // namespace

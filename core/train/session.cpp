@@ -2,7 +2,6 @@
 
 #include "core/data/skip_limit.h"
 #include "core/train/data_facts.h"
-#include "core/train/preflight.h"
 
 namespace trainer::core {
 
@@ -27,12 +26,12 @@ Session::Session(const RankContext& rank, Interrupts& interrupts, SessionOptions
 
 // The training loop.
 
-Session::Outcome Session::fit() {
+Session::Outcome Session::fit(const std::function<void()>& before_first_step) {
   write_summary("running");
   try {
     start();
-    if (state_.step == 0) {
-      run_preflight(*rank_, components_, logger_, scores_, schedule_);
+    if (state_.step == 0 && before_first_step) {
+      before_first_step();
     }
     run_steps();
   } catch (const ConfigMistake& error) {
@@ -270,10 +269,6 @@ void Session::flush() {
   if (writer_) {
     save();
   }
-}
-
-bool Session::predict(const PredictionFiles& files) {
-  return predict_file(*rank_, components_, factory_, files);
 }
 
 void Session::finish() {

@@ -6,7 +6,6 @@
 #include "core/train/checkpoint_writer.h"
 #include "core/train/component_factory.h"
 #include "core/train/loop_schedule.h"
-#include "core/train/prediction.h"
 #include "core/train/step_runner.h"
 #include "core/train/validation.h"
 
@@ -18,7 +17,7 @@ struct SessionOptions {
   RunFolder output = {};
   /// Components are told of a run of at least this length, whatever the config says.
   std::int64_t min_epochs = 0;
-  /// The run that `load` will be given, if any. Its datasets are prepared as that run's were.
+  /// The run that `resume` goes on from, if any. Its datasets are prepared as that run's were.
   RunFolder resume_from = {};
 };
 
@@ -33,7 +32,7 @@ struct SessionState {
 /// One rank's part of a run. With several ranks, all must make the same calls in the same order.
 ///
 ///     Session session(rank, interrupts, {.output = folder});  // makes the components
-///     session.load();              // a checkpoint, or the weights of -P
+///     session.resume();            // loads a checkpoint, if there is one
 ///     session.open_run_folder();   // the first change to any file
 ///     session.fit();               // or start(), any of step(), validate() and save(), finish()
 class Session {
@@ -53,13 +52,12 @@ class Session {
 
   /// `sink` must outlive the Session.
   void add_sink(host::MetricsSink& sink) { logger_.add_sink(sink); }
-  /// Loads the newest checkpoint of the options' `resume_from`, or without one any preloaded
-  /// weights.
-  void load();
+  /// Loads the newest checkpoint of the options' `resume_from`. Returns whether there is one.
+  bool resume();
   void open_run_folder();
 
   /// Trains to the end of the schedule, or until something asks to stop.
-  Outcome fit();
+  Outcome fit(const std::function<void()>& before_first_step = {});
 
   /// Fires Event::kStart, the first time.
   void start();
@@ -85,8 +83,6 @@ class Session {
   bool has_unsaved_steps() const { return state_.step > saved_step_; }
   /// Logs and saves what the steps so far have left, for a run that ends before its schedule does.
   void flush();
-  /// Writes the results for one file. Returns false if the file is of a type that has none.
-  bool predict(const PredictionFiles& files);
   /// Waits for the latest checkpoint, and fires Event::kEnd.
   void finish();
   /// Calls `finish`, and says in summary.json how the training has ended.
@@ -100,10 +96,13 @@ class Session {
   SessionState state_dict();
   void load_state_dict(const SessionState& state);
 
+  const RankContext& rank() const { return *rank_; }
   const TrainState& state() const { return state_; }
   const Schedule& schedule() const { return schedule_; }
   const BestTracker& scores() const { return scores_; }
   Components& components() { return components_; }
+  ComponentFactory& factory() { return factory_; }
+  MetricsLogger& logger() { return logger_; }
   const Throughput& throughput() const { return logger_.throughput(); }
   double latest_loss() const { return runner_.latest_loss(); }
 

@@ -2,9 +2,7 @@
 
 #include "core/base/install.h"
 #include "core/checkpoint/store.h"
-#include "core/checkpoint/weight_matching.h"
 #include "core/train/data_facts.h"
-#include "core/train/preload.h"
 #include "core/train/resume.h"
 #include "core/train/session.h"
 
@@ -24,13 +22,12 @@ void Session::plan_steps() {
   }
 }
 
-void Session::load() {
+bool Session::resume() {
   const RunFolder& resume_from = options_.resume_from;
   const bool trains = options_.stage == Stage::kTrain;
   resumed_ = resume_from.exists() ? find_checkpoint(*rank_, resume_from, trains) : std::nullopt;
   if (!resumed_) {
-    preload_weights(*rank_, components_, trains);
-    return;
+    return false;
   }
   const Checkpoint& checkpoint = *resumed_;
   rank_->log.info("resuming from " + resume_from.shown(checkpoint.folder()));
@@ -47,6 +44,7 @@ void Session::load() {
   }
   load_checkpoint(*rank_, components_, checkpoint);
   plan_steps();
+  return true;
 }
 
 SessionState Session::state_dict() {
@@ -63,7 +61,9 @@ SessionState Session::state_dict() {
 void Session::load_state_dict(const SessionState& state) {
   state_ = state.train;
   scores_.set_scores(state.scores);
-  match_weights(components_.models.weights(), {{.path = "", .tensors = state.weights}}).apply();
+  for (const auto& [name, tensor] : components_.models.weights()) {
+    tensor.detach().copy_(state.weights.at(name));
+  }
   components_.load_state_dict(
       [&](const std::string& name) {
         const auto found = state.components.find(name);
@@ -87,7 +87,8 @@ void Session::open_run_folder() {
     if (trains) {
       replace_file(folder.config(), to_toml(*rank_->config.resolved));
     }
-    host::SinkOptions sinks{.run_folder = folder.root(), .step = state_.step};
+    host::SinkOptions sinks{
+        .run_folder = folder.root(), .step = state_.step, .config = rank_->config.resolved.get()};
     if (resumed_) {
       CheckpointStore(folder.checkpoints()).rewind_to(*resumed_);
       sinks.log_sizes = resumed_->manifest().log_sizes;

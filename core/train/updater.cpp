@@ -5,8 +5,8 @@
 
 #include "core/base/error_context.h"
 #include "core/log/running_sums.h"
+#include "core/plugin/runtime_plugins.h"
 #include "core/train/deferred_scalar.h"
-#include "core/train/freeze.h"
 
 namespace trainer::core {
 namespace {
@@ -26,6 +26,10 @@ static_assert(kGradientNorm == Updater::kSummedTotals);
 constexpr double kClipEpsilon = 1e-6;
 
 }  // namespace
+
+const host::FineTuningPlugin& fine_tuning_plugin() {
+  return runtime_plugin<host::FineTuningPlugin>("fine_tuning");
+}
 
 Update::Update(std::string optimizer, double rate, std::vector<LossValue> losses,
                const at::Tensor& numbers)

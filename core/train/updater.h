@@ -17,6 +17,9 @@
 
 namespace trainer::core {
 
+/// It is loaded only for a run that uses one of its keys.
+const host::FineTuningPlugin& fine_tuning_plugin();
+
 /// The numbers of one update, which are the same on all ranks.
 struct UpdateResult {
   double weight = 0;
@@ -83,6 +86,8 @@ class Updater : public detail::OptimizerHost {
   Updater(const RankContext& rank, Parts parts);
 
   const std::string& name() const { return parts_.name; }
+  const Optimizer& optimizer() const { return *parts_.optimizer.component; }
+  void set_scheduler(const Labelled<Scheduler>& scheduler) { parts_.scheduler = scheduler; }
   /// There is one only in fp16.
   std::optional<GradScaler>& grad_scaler() { return grad_scaler_; }
 

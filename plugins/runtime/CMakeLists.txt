@@ -48,9 +48,8 @@ add_runtime_plugin(tensorboard sinks event_file.cpp media.cpp plugin.cpp)
 target_link_libraries(tensorboard_runtime PRIVATE Crc32c::crc32c PNG::PNG)
 
 add_runtime_plugin(fine_tuning training
-  frozen_statistics.cpp optimizer_shard.cpp plugin.cpp recompute.cpp recorder.cpp tape.cpp)
+  freeze.cpp frozen_statistics.cpp optimizer_shard.cpp plugin.cpp recompute.cpp recorder.cpp sync_batch_norm.cpp tape.cpp)
 
-find_package(CURL 7.85 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 add_runtime_plugin(hugging_face hubs cache.cpp client.cpp plugin.cpp)
 target_link_libraries(hugging_face_runtime PRIVATE CURL::libcurl OpenSSL::Crypto)

@@ -3,7 +3,7 @@
 TRAINER_PLUGIN(
     "speech fullsubnet.model fast_fullsubnet.model fullband_baseline.model "
     "dataset_train dataset_validation trainer",
-    "1.0.0", registry) {
+    "1.1.0", registry) {
   speech::add_fullsubnet(registry);
   speech::add_fast_fullsubnet(registry);
   speech::add_fullband(registry);

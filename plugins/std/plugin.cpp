@@ -1,6 +1,6 @@
 #include "components.h"
 
-TRAINER_PLUGIN("std", "1.0.0", registry) {
+TRAINER_PLUGIN("std", "1.1.0", registry) {
   standard::add_supervised(registry);
   standard::add_distillation(registry);
   standard::add_mlp(registry);

@@ -1,6 +1,6 @@
 #include "components.h"
 
-TRAINER_PLUGIN("text", "1.0.0", registry) {
+TRAINER_PLUGIN("text", "1.1.0", registry) {
   text::add_gpt(registry);
   text::add_pretrained(registry);
   text::add_tokens(registry);

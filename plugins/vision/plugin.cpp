@@ -1,6 +1,6 @@
 #include "components.h"
 
-TRAINER_PLUGIN("vision", "1.0.0", registry) {
+TRAINER_PLUGIN("vision", "1.1.0", registry) {
   vision::add_mlp(registry);
   vision::add_cnn(registry);
   vision::add_plain_cnn(registry);

@@ -14,6 +14,19 @@ namespace trainer::host {
 /// Runs a forward pass, and changes how its operators work meanwhile.
 using ForwardMode = std::function<void(const std::function<void()>& pass)>;
 
+/// Overwrites a tensor with the sum of all ranks'.
+using AllReduce = std::function<void(const at::Tensor&)>;
+/// Runs a forward pass in which BatchNorm takes its statistics over all ranks, with each of this
+/// rank's rows counted `row_weight` times. It must outlive the backward pass.
+using SyncedForward = std::function<void(double row_weight, const std::function<void()>& pass)>;
+
+/// The tensors of a run's models. `weights` has both of the others.
+struct ModelTensors {
+  NamedTensors weights;
+  NamedTensors parameters;
+  NamedTensors buffers;
+};
+
 /// One rank's share of an optimizer's work and state.
 class OptimizerShard {
  public:
@@ -49,8 +62,11 @@ class FineTuningPlugin {
   static constexpr std::string_view kFolder = "training";
   virtual ~FineTuningPlugin() = default;
 
-  /// Norms whose running statistics are among `buffers` work as in evaluation mode.
-  virtual ForwardMode freeze_statistics(const NamedTensors& buffers) const = 0;
+  /// Turns off the gradients of the parameters that match, and throws for a pattern that matches
+  /// nothing. In the mode that it returns, if any, their norms work as in evaluation mode.
+  virtual ForwardMode freeze(const ModelTensors& model,
+                             const std::vector<std::string>& patterns) const = 0;
+  virtual SyncedForward sync_batch_norm(const AllReduce& all_reduce) const = 0;
   /// The backward pass computes most activations again, so that they need not be kept.
   virtual ForwardMode recompute_activations(c10::Device device) const = 0;
   virtual std::unique_ptr<OptimizerShard> shard(const NamedTensors& parameters,

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "sdk/host/runtime_plugin.h"
+#include "sdk/host/value.h"
 
 namespace trainer::host {
 
@@ -72,6 +73,8 @@ struct SinkOptions {
   std::filesystem::path run_folder;
   std::int64_t step = 0;
   LogSizes log_sizes = {};
+  /// The run's config, with its defaults filled in.
+  const detail::Value* config = nullptr;
 
   /// A sink cuts each of its files back to this size, so that no step is logged twice.
   std::uintmax_t size_to_keep(const std::filesystem::path& file) const {

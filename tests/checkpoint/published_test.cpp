@@ -2,9 +2,10 @@
 
 #include "core/base/json.h"
 #include "core/checkpoint/safetensors.h"
-#include "core/checkpoint/weight_matching.h"
-#include "core/checkpoint/weights.h"
 #include "tests/support/sandbox.h"
+#include "tools/common/weights/weight_matching.h"
+#include "tools/common/weights/weights.h"
+#include "tools/trainer/check/differing_names.h"
 
 namespace trainer::test {
 namespace {
@@ -27,8 +28,8 @@ class Published : public Sandbox {
     return renamed;
   }
 
-  core::WeightMatch match(const TensorMap& tensors, const core::MatchOptions& options = {}) const {
-    return core::match_weights(model_, {{.path = "", .tensors = tensors}}, options);
+  cli::WeightMatch match(const TensorMap& tensors, const cli::MatchOptions& options = {}) const {
+    return cli::match_weights(model_, {{.path = "", .tensors = tensors}}, options);
   }
 
   const NamedTensors model_ = {{"wte.weight", at::zeros({5, 2}).requires_grad_()},
@@ -39,13 +40,13 @@ class Published : public Sandbox {
 TEST_F(Published, ShardsAreReadThroughTheirIndexOrTheirFolder) {
   const auto index = [](const core::Json& places) {
     write("saved/model.safetensors.index.json", core::Json{{"weight_map", places}}.dump());
-    return error_of([] { core::read_weights("saved"); });
+    return error_of([] { cli::read_weights("saved"); });
   };
   save("saved/a.safetensors", {*file_.find("wte.weight")});
   save("saved/b.safetensors", {*file_.find("fc.bias")});
   index({{"wte.weight", "a.safetensors"}, {"fc.bias", "b.safetensors"}});
   for (const char* source : {"saved", "saved/", "saved/model.safetensors.index.json"}) {
-    EXPECT_THAT(core::differing_names(core::read_weights(source).at(0).tensors, file_),
+    EXPECT_THAT(cli::differing_names(cli::read_weights(source).at(0).tensors, file_),
                 ElementsAre());
   }
   EXPECT_THAT(index({{"fc.bias", "c.safetensors"}}), has("c.safetensors, which is missing"));
@@ -64,19 +65,19 @@ TEST_F(Published, ATieMayBeOnEitherSideButMustBeReal) {
 
   NamedTensors tied = model_;
   tied.emplace_back("lm_head.weight", model_[0].second);
-  EXPECT_THAT(core::match_weights(tied, {{.path = "", .tensors = both}}).problems(),
+  EXPECT_THAT(cli::match_weights(tied, {{.path = "", .tensors = both}}).problems(),
               has("wte.weight is tied to lm_head.weight", "differs"));
 }
 
 TEST_F(Published, PrefixesAndPatternsApplyInsideWrappers) {
-  const core::MatchOptions options{
+  const cli::MatchOptions options{
       .prefix = "transformer.",
       .leaves_out = [](const std::string& name) { return name.starts_with("fc."); }};
   for (const char* prefix :
        {"module.transformer.", "transformer._orig_mod.", "model.module.", ""}) {
     TensorMap tensors = prefixed(prefix, file_);
     tensors[prefix + std::string("fc.weight")] = at::ones({1000, 2});
-    const core::WeightMatch found = match(tensors, options);
+    const cli::WeightMatch found = match(tensors, options);
     EXPECT_EQ(found.problems(), "") << prefix;
     EXPECT_EQ(found.pairs.size(), 1) << prefix;
     EXPECT_THAT(found.left_out, ElementsAre("fc.bias")) << prefix;
@@ -88,16 +89,16 @@ TEST_F(Published, AnAverageBesideTheModelIsNamedAndCanBeChosen) {
       {.path = "ema", .tensors = prefixed("module.", file_)},
       {.path = "model", .tensors = file_},
       {.path = "", .tensors = prefixed("model.", file_)}};
-  const core::WeightMatch usual = core::match_weights(model_, dicts);
+  const cli::WeightMatch usual = cli::match_weights(model_, dicts);
   EXPECT_EQ(usual.path, "model");
   EXPECT_THAT(usual.rivals, ElementsAre("ema"));
-  const core::WeightMatch chosen = core::match_weights(model_, dicts, {.prefix = "ema."});
+  const cli::WeightMatch chosen = cli::match_weights(model_, dicts, {.prefix = "ema."});
   EXPECT_EQ(chosen.path, "ema");
   EXPECT_THAT(chosen.rivals, ElementsAre());
 
   TensorMap flat = prefixed("ema.", file_);
   flat.merge(prefixed("model.", file_));
-  const core::WeightMatch strict = match(
+  const cli::WeightMatch strict = match(
       flat, {.prefix = "ema.",
              .leaves_out = [](const std::string& name) { return name.starts_with("model."); }});
   EXPECT_TRUE(strict.exact());

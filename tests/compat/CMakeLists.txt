@@ -17,3 +17,10 @@ target_include_directories(frozen_plugin BEFORE PRIVATE v1/include)
 # A later compiler's new warnings could not be mended there.
 target_compile_options(frozen_plugin PRIVATE -Wno-error)
 add_dependencies(probe_plugin frozen_plugin)
+
+# Likewise for a program on the library of release 1.1.0.
+add_executable(frozen_program v1.1/program.cpp)
+target_link_libraries(frozen_program PRIVATE Trainer::session)
+target_include_directories(frozen_program BEFORE PRIVATE v1.1/include)
+target_compile_options(frozen_program PRIVATE -O0 -Wno-error)
+add_dependencies(probe_plugin frozen_program)

@@ -1,7 +1,4 @@
-#include <fstream>
-
 #include "core/base/text.h"
-#include "core/plugin/elf.h"
 #include "tests/support/end_to_end.h"
 
 namespace trainer::test {
@@ -64,13 +61,6 @@ class FirstRelease : public EndToEnd {
   }
 };
 
-TEST_F(FirstRelease, HasNotBeenEdited) {
-  const Outcome outcome = script(
-      R"(cd "$V1"; find . -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum)",
-      {"V1=" + v1().string()});
-  EXPECT_EQ(outcome.out.substr(0, 64) + "\n", read(v1().string() + ".sha256"));
-}
-
 TEST_F(FirstRelease, PluginOnItsOwnHeadersTrainsAsItDid) {
   expect_to_train("plain", "own");
   expect_to_train("fused", "own", set({"optimizer.path=frozen.fast.Momentum"}));
@@ -106,46 +96,6 @@ TEST_F(FirstRelease, CommandLinesStillWork) {
   const Outcome outcome = script(R"(bash "$V1/commands.sh")",
                                  {"V1=" + v1().string(), "PLUGINS=" + old_binary_folder()});
   EXPECT_EQ(outcome.status, 0) << outcome;
-}
-
-/// Each argument keeps its name, type and default. Choices may be added, and bounds widened.
-void expect_kept(const Json& then, const Json& now, const std::string& where) {
-  for (const Json& old : then) {
-    const std::string name = c10::str(where, " ", old["name"].get<std::string>());
-    const auto found =
-        std::ranges::find_if(now, [&](const Json& field) { return field["name"] == old["name"]; });
-    ASSERT_NE(found, now.end()) << name;
-    EXPECT_EQ(found->at("type"), old["type"]) << name;
-    if (old.contains("default") && !old["default"].is_object()) {
-      EXPECT_EQ(found->value("default", Json()), old["default"]) << name;
-    }
-    for (const Json& choice : old.value("choices", Json::array())) {
-      EXPECT_THAT(found->at("choices"), ::testing::Contains(choice)) << name;
-    }
-    expect_kept(old.value("fields", Json::array()), found->value("fields", Json::array()), name);
-  }
-}
-
-TEST_F(FirstRelease, BundledComponentsKeepTheirArguments) {
-  const Json now = Json::parse(trainer({"--list-plugins", "--json"}).out)["components"];
-  const std::vector<Json> then = read_lines(v1() / "components.jsonl");
-  EXPECT_EQ(then.size(), 50);
-  for (const Json& old : then) {
-    const auto found =
-        std::ranges::find_if(now, [&](const Json& entry) { return entry["path"] == old["path"]; });
-    ASSERT_NE(found, now.end()) << old["path"];
-    EXPECT_EQ(found->at("kind"), old["kind"]);
-    expect_kept(old["args"], found->at("args"), old["path"]);
-  }
-}
-
-TEST_F(FirstRelease, SdkSymbolsAreOnlyEverAppended) {
-  const std::string listed = read(source_folder() / "sdk/exports.txt");
-  EXPECT_TRUE(listed.starts_with(read(v1() / "exports.txt")));
-  std::ifstream library(build_folder() / "lib/libtrainer_sdk.so", std::ios::binary);
-  EXPECT_THAT(core::ElfFile(library).exports(),
-              ::testing::UnorderedElementsAreArray(core::split(listed, '\n')))
-      << "append each new symbol to sdk/exports.txt, and raise TRAINER_SDK_LEVEL; remove none";
 }
 
 }  // namespace

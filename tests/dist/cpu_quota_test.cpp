@@ -1,4 +1,4 @@
-#include "core/dist/cpu_quota.h"
+#include "tools/common/cpu_quota.h"
 
 #include "tests/support/sandbox.h"
 
@@ -8,14 +8,14 @@ namespace {
 using CpuQuota = Sandbox;
 
 TEST_F(CpuQuota, IsTheLowestOfAGroupAndItsParentsInVersion2) {
-  EXPECT_EQ(core::cpu_quota("."), std::nullopt);
+  EXPECT_EQ(cli::cpu_quota("."), std::nullopt);
   write("proc/self/cgroup", "0::/jobs/a:b\n");
   write("sys/fs/cgroup/jobs/a:b/cpu.max", "max 100000\n");
-  EXPECT_EQ(core::cpu_quota("."), std::nullopt);
+  EXPECT_EQ(cli::cpu_quota("."), std::nullopt);
   write("sys/fs/cgroup/jobs/cpu.max", "800000 100000\n");
-  EXPECT_EQ(core::cpu_quota("."), 8);
+  EXPECT_EQ(cli::cpu_quota("."), 8);
   write("sys/fs/cgroup/jobs/a:b/cpu.max", "250000 100000\n");
-  EXPECT_EQ(core::cpu_quota("."), 2.5);
+  EXPECT_EQ(cli::cpu_quota("."), 2.5);
 }
 
 TEST_F(CpuQuota, IsFoundInAContainerOfVersion1) {
@@ -23,9 +23,9 @@ TEST_F(CpuQuota, IsFoundInAContainerOfVersion1) {
   write("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/1f\n1:name=systemd:/x\n");
   write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
   write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
-  EXPECT_EQ(core::cpu_quota("."), std::nullopt);
+  EXPECT_EQ(cli::cpu_quota("."), std::nullopt);
   write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "300000\n");
-  EXPECT_EQ(core::cpu_quota("."), 3);
+  EXPECT_EQ(cli::cpu_quota("."), 3);
 }
 
 }  // namespace

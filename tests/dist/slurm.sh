@@ -131,3 +131,8 @@ scontrol update JobId="$job" StartTime=now+2
 eventually has requeued status '"completed"'
 grep -q 'resuming from' "slurm-$job.out" || die "the requeued job started over"
 expect requeued 2
+
+# shellcheck disable=SC2016 # Each task has its own index.
+sbatch --quiet --wait --array=0-1 --wrap 'trainer -C config.toml -o array --sweep "meta.seed=[5, 0]" --trial $SLURM_ARRAY_TASK_ID'
+has array/seed=5 status '"completed"' || die "the job array has left out its first trial"
+expect array/seed=0 1

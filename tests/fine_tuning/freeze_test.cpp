@@ -2,6 +2,7 @@
 
 #include "core/checkpoint/checkpoint.h"
 #include "tests/support/end_to_end.h"
+#include "tools/trainer/check/differing_names.h"
 
 namespace trainer::test {
 namespace {
@@ -9,7 +10,7 @@ namespace {
 using ::testing::UnorderedElementsAre;
 
 Words changed(const fs::path& before, const fs::path& after) {
-  return core::differing_names(weights(before), weights(after));
+  return cli::differing_names(weights(before), weights(after));
 }
 
 using Freeze = EndToEnd;

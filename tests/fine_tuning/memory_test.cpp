@@ -2,6 +2,7 @@
 
 #include "core/checkpoint/checkpoint.h"
 #include "tests/pytorch/fixture.h"
+#include "tools/trainer/check/differing_names.h"
 
 namespace trainer::test {
 namespace {
@@ -31,7 +32,7 @@ class Memory : public FromPython {
     fs::remove_all("saving");
     train("plain", flags);
     train("saving", flags + set({"trainer.train." + key + "=true"}));
-    EXPECT_THAT(core::differing_names(weights("plain"), weights("saving")), ElementsAre())
+    EXPECT_THAT(cli::differing_names(weights("plain"), weights("saving")), ElementsAre())
         << fmt::to_string(fmt::join(flags, " "));
   }
 
@@ -88,7 +89,7 @@ TEST_F(Memory, ShardingGivesThePlainRunsWeightsAndMoments) {
                                 "model={ path = 'vision.CNN', args.input_shape = [3, 16, 16] }",
                                 "optimizer.path=std.RMSprop"})}) {
     expect_no_change("shard_optimizer", flags);
-    EXPECT_THAT(core::differing_names(moments("plain"), moments("saving")), ElementsAre());
+    EXPECT_THAT(cli::differing_names(moments("plain"), moments("saving")), ElementsAre());
   }
 }
 
@@ -106,9 +107,9 @@ TEST_F(Memory, AShardedRunResumesAtAnyWorldSizeOrUnsharded) {
       fs::remove_all("run");
       fs::copy("first", "run", fs::copy_options::recursive | fs::copy_options::copy_symlinks);
       train("run", longer + now + Words{"-W", ranks});
-      EXPECT_THAT(core::differing_names(weights("plain" + ranks), weights("run")), ElementsAre())
+      EXPECT_THAT(cli::differing_names(weights("plain" + ranks), weights("run")), ElementsAre())
           << ranks;
-      EXPECT_THAT(core::differing_names(moments("plain" + ranks), moments("run")), ElementsAre())
+      EXPECT_THAT(cli::differing_names(moments("plain" + ranks), moments("run")), ElementsAre())
           << ranks;
     }
   }

@@ -4,10 +4,10 @@
 
 #include "core/base/text.h"
 #include "core/checkpoint/safetensors.h"
-#include "core/checkpoint/weights.h"
 #include "core/config/expand_path.h"
 #include "core/log/media_log.h"
 #include "plugins/runtime/tensorboard/media.h"
+#include "tools/common/weights/weights.h"
 
 namespace trainer::test {
 
@@ -57,7 +57,7 @@ std::vector<double> column(const std::vector<Json>& lines, const std::string& ke
 
 Json summary(const fs::path& run) { return Json::parse(read(run / "summary.json")); }
 
-TensorMap weights(const fs::path& path) { return core::read_weights(path).back().tensors; }
+TensorMap weights(const fs::path& path) { return cli::read_weights(path).back().tensors; }
 
 void write_weights(const fs::path& file, const TensorMap& tensors) {
   std::ofstream out(file, std::ios::binary);

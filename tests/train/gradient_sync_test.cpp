@@ -1,5 +1,6 @@
 #include "core/dist/ddp.h"
 #include "core/dist/sync_batch_norm.h"
+#include "plugins/runtime/fine_tuning/features.h"
 #include "tests/support/ranks.h"
 #include "tests/support/sandbox.h"
 
@@ -53,8 +54,9 @@ TEST(SyncBatchNorm, GivesTheGradientOfOneRankThatHasAllTheRows) {
 
   on_ranks(2, [&](const core::Group& group) {
     const at::Tensor shift = parameter();
-    core::SyncBatchNorm sync(std::make_unique<core::DdpSync>(std::vector{shift}, group, 1, 25),
-                             group);
+    core::SyncBatchNorm sync(
+        std::make_unique<core::DdpSync>(std::vector{shift}, group, 1, 25),
+        fine_tuning::sync_batch_norm(std::bind_front(&core::Group::all_reduce, &group)));
     const LossValue loss = sync.forward(1, [&] {
       return LossValue{.mean = group.is_main() ? loss_of(shift, 0, 4) : loss_of(shift, 4, 6)};
     });

@@ -2,6 +2,8 @@
 
 #include "core/checkpoint/safetensors.h"
 #include "tests/train/tiny_run.h"
+#include "tools/common/prediction.h"
+#include "tools/common/weights/preload.h"
 
 namespace trainer::test {
 namespace {
@@ -28,7 +30,7 @@ Session::Outcome fit_in_folder(
     TinyRun& run, Session& session, const std::function<void()>& at_step_end = [] {}) {
   session.components().subscribe(Event::kStepEnd, run.rank.label("test"), at_step_end);
   fs::create_directories("run/logs");
-  session.load();
+  session.resume();
   session.open_run_folder();
   return session.fit();
 }
@@ -131,10 +133,12 @@ TEST_F(SessionTest, PreloadedWeightsServeAPrediction) {
   save("input.safetensors", {{"x", at::full({1}, 5.0)}});
   TinyRun run({"meta.preloaded_model_path=weights.safetensors"});
   Session session(run.rank, run.interrupts, {.stage = core::Stage::kPredict});
-  session.load();
-  EXPECT_TRUE(session.predict({.input = "input.safetensors", .output_stem = "out/result"}));
+  cli::load_or_preload(session);
+  EXPECT_TRUE(
+      cli::predict_file(session, {.input = "input.safetensors", .output_stem = "out/result"}));
   EXPECT_EQ(read("out/result.txt"), "15");
-  EXPECT_FALSE(session.predict({.input = write("notes.md", "text"), .output_stem = "out/notes"}));
+  EXPECT_FALSE(
+      cli::predict_file(session, {.input = write("notes.md", "text"), .output_stem = "out/notes"}));
 }
 
 TEST_F(SessionTest, AStepThatIsNotFiniteChangesNothing) {

@@ -5,6 +5,7 @@
 
 #include "core/config/load.h"
 #include "core/config/parse.h"
+#include "tools/common/weights/preload.h"
 
 namespace trainer::test {
 namespace {
@@ -147,7 +148,8 @@ TinyRun::TinyRun(const std::vector<std::string>& overrides, const core::Group& g
            .group = group,
            .log = log,
            .monitor = core::RankMonitor::none(),
-           .runtime = {}} {}
+           .runtime = {},
+           .weight_files = cli::weight_files()} {}
 
 const core::Group& TinyRun::one_rank() {
   static const core::Group group;

@@ -1,7 +1,7 @@
 // What a checkpoint knows of its classes and its data, and folders as people have them.
 
-#include "core/checkpoint/weights.h"
 #include "tests/support/end_to_end.h"
+#include "tools/common/weights/weights.h"
 
 namespace trainer::test {
 namespace {

@@ -30,6 +30,7 @@ dependencies:
   - hdf5=1.14.6=nompi*
   - libmatio=1.5.30
   - libarchive=3.8.7=lgpl*
+  - plotly=7.1.0  # for its plotly.min.js, which draws the report of --compare
   - openmpi=5.0.11
   - gtest=1.17.0
   - rapidcheck=2023.4.13
@@ -44,3 +45,4 @@ dependencies:
   - shellcheck=0.11.0
   - ruff=0.16.9
   - mypy=2.3.0
+  - biome=2.4.10

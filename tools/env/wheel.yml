@@ -32,6 +32,7 @@ dependencies:
   - libarchive=3.8.7=lgpl*
   - libcurl=8.21.0=hcf29cc6_1  # other builds load ICU, which needs a newer C++ runtime
   - libxml2-16=2.15.4=hbdfff7e_1  # likewise, for libarchive
+  - plotly=7.1.0  # for its plotly.min.js, which draws the report of --compare
   - openmpi=5.0.11
   - cmake=4.4.3
   - ninja=1.13.2

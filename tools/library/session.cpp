@@ -8,6 +8,9 @@
 #include <unordered_set>
 
 #include "core/base/error_context.h"
+#include "tools/common/preflight.h"
+#include "tools/common/time_limit.h"
+#include "tools/common/weights/preload.h"
 #include "tools/library/guarded_stream.h"
 #include "tools/library/own_batch.h"
 #include "tools/library/surroundings.h"
@@ -57,7 +60,8 @@ class detail::SessionHost {
               .stage = only_predicts_ ? core::Stage::kPredict : core::Stage::kTrain,
               .output = surroundings.folder(),
               .resume_from = surroundings.resumes() ? surroundings.folder() : core::RunFolder()});
-      session_->load();
+      cli::load_or_preload(*session_);
+      time_limit_.watch(*session_);
       session_->open_run_folder();
       session_->start();
     });
@@ -150,7 +154,7 @@ class detail::SessionHost {
       core::fail(
           "fit() needs a [train_dataset] in the config; without one, give your batches to step()");
     }
-    train([&] { session_->fit(); });
+    train([&] { session_->fit([&] { cli::run_preflight(*session_); }); });
     end();
   }
 
@@ -252,6 +256,7 @@ class detail::SessionHost {
   bool is_running_ = false;
   bool has_failed_ = false;
   bool has_ended_ = false;
+  cli::TimeLimit time_limit_{interrupts, cli::TimeLimit::Clock::now()};
   std::unique_ptr<core::Session> session_;
   std::shared_ptr<library::GuardedStream::Streams> streams_ =
       std::make_shared<library::GuardedStream::Streams>();

@@ -5,7 +5,9 @@
 #include "core/base/text.h"
 #include "core/config/expand_path.h"
 #include "core/plugin/load.h"
-#include "core/plugin/requirements.h"
+#include "tools/common/process_setup.h"
+#include "tools/common/requirements.h"
+#include "tools/common/weights/preload.h"
 #include "tools/trainer/launch/backend_choice.h"
 #include "tools/trainer/launch/config_consistency.h"
 #include "tools/trainer/launch/hub_files.h"
@@ -50,8 +52,9 @@ Surroundings::Surroundings(const detail::SessionPlan& plan)
       .group = group_,
       .log = log_,
       .monitor = core::RankMonitor::none(),
-      .runtime = plan.tunes_process ? core::configure_runtime(meta, device, sharing, log_)
-                                    : core::adopt_runtime(meta, device, log_)});
+      .runtime = plan.tunes_process ? cli::configure_runtime(meta, device, sharing, log_)
+                                    : cli::adopt_runtime(meta, device, log_),
+      .weight_files = cli::weight_files()});
 }
 
 const detail::Definition& Surroundings::find(const std::string& path, std::optional<Kind> kind) {
@@ -86,7 +89,7 @@ void Surroundings::check_config(const detail::SessionPlan& plan) {
   const core::Value merged = plan.load_config();
   core::Catalog& catalog =
       catalog_.emplace(core::read_meta(merged).plugin_path, "", core::RankMonitor::none());
-  if (const auto problems = core::unmet_requirements(merged, catalog); !problems.empty()) {
+  if (const auto problems = cli::unmet_requirements(merged, catalog); !problems.empty()) {
     throw core::Error(problems);
   }
   const std::vector<std::string> datasets = {"train_dataset", "validation_dataset"};
@@ -96,7 +99,7 @@ void Surroundings::check_config(const detail::SessionPlan& plan) {
 }
 
 c10::Device Surroundings::join(const detail::SessionPlan& plan) {
-  const int gpus = core::visible_gpus(config_.settings.meta);
+  const int gpus = cli::visible_gpus(config_.settings.meta);
   cli::PlacementFlags flags;
   flags.dist_url = plan.job.value_or("");
   flags.one_rank_by_default = true;
@@ -145,7 +148,7 @@ c10::Device Surroundings::join(const detail::SessionPlan& plan) {
 }
 
 void Surroundings::claim_folder(const detail::SessionPlan& plan) {
-  using Intent = core::RunClaim::Intent;
+  using Intent = cli::RunClaim::Intent;
   if (!plan.run_folder.empty()) {
     // The program may change its working directory.
     folder_ = core::RunFolder(std::filesystem::absolute(plan.run_folder));
@@ -158,9 +161,8 @@ void Surroundings::claim_folder(const detail::SessionPlan& plan) {
             "{} already holds a run\ncall resume_if_exists(), or choose another run_folder()",
             folder_.root().string());
       }
-      claim_.emplace(folder_,
-                     core::RunClaim::Options{.intent = plan.resumes ? Intent::kStartOrResume
-                                                                    : Intent::kStart});
+      claim_.emplace(folder_, cli::RunClaim::Options{.intent = plan.resumes ? Intent::kStartOrResume
+                                                                            : Intent::kStart});
       resumes_ = plan.resumes && (core::has_content(folder_.checkpoints()) ||
                                   std::filesystem::exists(folder_.saved_marker()));
     } catch (const std::exception& error) {

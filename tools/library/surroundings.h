@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/log/run_claim.h"
 #include "core/plugin/catalog.h"
 #include "core/train/rank_context.h"
+#include "tools/common/run_claim.h"
 #include "tools/library/plan.h"
 #include "tools/trainer/launch/placement.h"
 
@@ -35,7 +35,7 @@ class Surroundings {
   std::optional<cli::Rendezvous> rendezvous_;
   core::Group group_;
   core::RunFolder folder_;
-  std::optional<core::RunClaim> claim_;
+  std::optional<cli::RunClaim> claim_;
   bool resumes_ = false;
   std::unique_ptr<core::RankContext> rank_;
 };

@@ -34,6 +34,25 @@ void declare_placement(CLI::App& app, PlacementFlags& flags) {
   list("--devices,--gpu", flags.devices, 0);
 }
 
+/// A sweep trains, or with --dry-run tries each trial.
+void declare_sweep(CLI::App& app, SweepFlags& flags, const std::vector<CLI::Option*>& commands) {
+  auto* sweep = app.add_option("--sweep", flags.axes);
+  for (CLI::Option* command : commands) {
+    if (command->get_name() != "--dry-run") {
+      sweep->excludes(command);
+    }
+  }
+  auto* trials =
+      app.add_option("--trials", flags.trials)->check(CLI::Range(1UL, kMaxTrials))->needs(sweep);
+  app.add_option("--sweep-seed,--sweep_seed", flags.seed)->needs(trials);
+  auto* jobs =
+      app.add_option("-j,--jobs", flags.jobs)->check(CLI::Range(1, kMaxLocalRanks))->needs(sweep);
+  app.add_option("--trial", flags.trial)
+      ->check(CLI::Range(0UL, kMaxTrials))
+      ->needs(sweep)
+      ->excludes(jobs);
+}
+
 void declare(CLI::App& app, Options& options, std::string& exported) {
   const CLI::Validator not_empty(
       [](const std::string& value) { return value.empty() ? "it is empty" : ""; }, "");
@@ -76,6 +95,10 @@ void declare(CLI::App& app, Options& options, std::string& exported) {
       app.add_option("--time-steps,--time_steps", options.time_steps)
           ->check(CLI::Range(1, kMaxTimedSteps))
           ->excludes(output, resume, either),
+      app.add_flag("--find-lr,--find_lr", options.find_lr)->excludes(resume, either),
+      app.add_option("--compare", options.compare)
+          ->check(not_empty)
+          ->excludes(config, preloaded, resume, either),
       app.add_flag("-V,--only_validation,--only-validation", options.only_validation)
           ->excludes(either),
       app.add_option("--predict", options.predict)
@@ -95,6 +118,7 @@ void declare(CLI::App& app, Options& options, std::string& exported) {
       commands[later]->excludes(commands[earlier]);
     }
   }
+  declare_sweep(app, options.sweep, commands);
 }
 
 [[noreturn]] void fail_unknown(const CLI::App& app, const std::string& argument) {
@@ -119,7 +143,7 @@ void declare(CLI::App& app, Options& options, std::string& exported) {
 void expand_homes(Options& options) {
   std::vector paths = {&options.configuration, &options.output, &options.preloaded,
                        &options.build_plugin, &options.check_plugin};
-  for (auto* list : {&options.plugin_paths, &options.predict}) {
+  for (auto* list : {&options.plugin_paths, &options.predict, &options.compare}) {
     for (std::string& path : *list) {
       paths.push_back(&path);
     }
@@ -160,7 +184,8 @@ void choose_demo(Options& options) {
 /// Throws if the command works on a config and there is none, unless --quick-start chooses one.
 void require_config(Options& options) {
   const bool needs_none = options.help || options.version || options.list_plugins ||
-                          options.schema || options.can_use_config_of_run() ||
+                          options.schema || !options.compare.empty() ||
+                          options.can_use_config_of_run() ||
                           !(options.describe + options.new_plugin + options.build_plugin +
                             options.check_plugin + options.get_data)
                                .empty();
@@ -232,12 +257,15 @@ Options parse_options(int argc, const char* const* argv) {
     fail_unknown(app, options.cmake_arguments.front());
   }
   if (options.json && !options.schema && !options.print_config && !options.list_plugins &&
-      options.describe.empty()) {
-    fail("--json goes with --print-config, --list-plugins or --describe");
+      options.describe.empty() && options.compare.empty()) {
+    fail("--json goes with --compare, --print-config, --list-plugins or --describe");
   }
   if (const PlacementFlags& flags = options.placement;
       !flags.node_rank && flags.world_size > kMaxLocalRanks) {
     fail("-W: one machine can have 1 to {} ranks", kMaxLocalRanks);
+  }
+  if (options.no_fork && !options.sweep.axes.empty() && !options.sweep.trial) {
+    fail("--no-fork runs one trial of a sweep; choose it with --trial N");
   }
   if (app.count("--export") > 0) {
     take_export(options, exported);
@@ -258,7 +286,6 @@ std::string help_text() {
   return R"(trainer trains the model that a TOML config names, loading it from a plugin.
   trainer -C hello -W 2                    train a bundled recipe on 2 processes
   trainer --new-plugin acme && acme/build.sh && trainer -C acme/train.toml
-
   -C, --configuration FILE  the config, or the name of a bundled recipe
   --set KEY=VALUE           override a key, as in --set trainer.train.epochs=10
   -o, --output-dir DIR      the run's folder; by default runs/<config's name>
@@ -273,18 +300,19 @@ std::string help_text() {
 other things to do with a config
   -V, --only-validation     score the weights on the validation set
   -P RUN --predict INPUT... -o DIR    run inference on files or folders
+  --sweep 'KEY=[V1, V2]'... train every combination, or --trials N random ones
+    --jobs N: N at a time; --trial I: only that one; --sweep-seed N
   --dry-run                 check the config and try one batch; save nothing
-  --time-steps N            time N steps and the all-reduce; save nothing
+  --find-lr, --time-steps N suggest a learning rate, or time N steps
   --print-config [--json]   print the config, merged with those it inherits
 plugins and other commands
+  --compare DIR... [--json] [-o FILE.html]  rank runs, or plot them on a page
   --list-plugins, --describe PATH  list all components, or one in detail
   --new-plugin NAME [-o DIR] [--kind KIND]  write a project for a new plugin
-  --build-plugin DIR [-- CMAKE ARGS]        build such a project
-  --check-plugin FILE -C CONFIG             test a plugin before you share it
+  --build-plugin DIR, --check-plugin FILE   build one; test it before sharing
   --export RUN -o FILE      .onnx, .pt2, .torchscript, .pt, .safetensors or DIR/
     --model NAME: one of several; --free-dims 1: any length; --adapter: for PEFT
-  --get-data NAME           download a recipe's data, such as fashion-mnist
-  --quick-start             fetch demo data first; without -C, train the demo
+  --get-data NAME           download demo data; --quick-start: and then train
   --schema, --version       print a JSON Schema for configs, or the version
 )";
 }

@@ -8,6 +8,19 @@
 
 namespace trainer::cli {
 
+constexpr std::size_t kMaxTrials = 10'000;
+
+/// --sweep, and the flags that go with it.
+struct SweepFlags {
+  /// Each is a key with its values.
+  std::vector<std::string> axes = {};
+  /// The size of a random sample; 0 for every combination.
+  std::size_t trials = 0;
+  std::uint64_t seed = 0;
+  int jobs = 1;
+  std::optional<std::size_t> trial = {};
+};
+
 /// The command line.
 struct Options {
   std::string configuration;
@@ -26,6 +39,9 @@ struct Options {
   std::vector<std::string> predict;
   bool dry_run = false;
   std::int64_t time_steps = 0;
+  bool find_lr = false;
+  SweepFlags sweep;
+  std::vector<std::string> compare;
   bool print_config = false;
   bool list_plugins = false;
   std::string describe;

@@ -8,7 +8,7 @@
 
 #include "core/base/interrupts.h"
 #include "core/base/rank_monitor.h"
-#include "tools/trainer/common.h"
+#include "tools/common/names.h"
 
 namespace trainer::cli {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/base/file.h"
-#include "tools/trainer/common.h"
+#include "tools/common/names.h"
 
 namespace trainer::cli {
 

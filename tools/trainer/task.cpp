@@ -1,6 +1,6 @@
 #include "tools/trainer/task.h"
 
-#include "core/plugin/requirements.h"
+#include "tools/common/requirements.h"
 
 namespace trainer::cli {
 

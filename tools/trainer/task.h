@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <set>
@@ -16,7 +17,16 @@ namespace trainer::cli {
 
 class PredictionTable;
 
-enum class Mode : std::uint8_t { kTrain, kDryRun, kValidate, kPredict, kExport, kCheck, kTime };
+enum class Mode : std::uint8_t {
+  kTrain,
+  kDryRun,
+  kValidate,
+  kPredict,
+  kExport,
+  kCheck,
+  kTime,
+  kFindLr
+};
 
 struct ExportOptions {
   fs::path file;
@@ -60,6 +70,8 @@ struct Task {
   ExportOptions exported;
   /// The number that follows --time-steps.
   std::int64_t timed_steps = 0;
+  /// The page that --find-lr writes, if any.
+  fs::path plot;
   /// The file of --check-plugin.
   fs::path checked_plugin;
   Placement placement;
@@ -69,7 +81,11 @@ struct Task {
   int visible_gpus = 0;
   /// The GPUs to choose from; empty for all.
   std::vector<int> devices;
+  /// The number of runs that share this machine's cores, this one included.
+  int jobs = 1;
   bool verbose = false;
+  /// When the command began, for `trainer.train.max_seconds`.
+  std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
 
   bool trains() const { return mode != Mode::kValidate && !writes_files(); }
   /// Whether it makes files from the weights, which takes one rank and any time.

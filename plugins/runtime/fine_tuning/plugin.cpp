@@ -5,8 +5,12 @@ namespace {
 
 class Plugin : public host::FineTuningPlugin {
  public:
-  host::ForwardMode freeze_statistics(const NamedTensors& buffers) const override {
-    return fine_tuning::freeze_statistics(buffers);
+  host::ForwardMode freeze(const host::ModelTensors& model,
+                           const std::vector<std::string>& patterns) const override {
+    return fine_tuning::freeze(model, patterns);
+  }
+  host::SyncedForward sync_batch_norm(const host::AllReduce& all_reduce) const override {
+    return fine_tuning::sync_batch_norm(all_reduce);
   }
   host::ForwardMode recompute_activations(c10::Device device) const override {
     return fine_tuning::recompute_activations(device);

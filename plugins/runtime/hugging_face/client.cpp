@@ -34,34 +34,7 @@ std::string find_token() {
   return token;
 }
 
-/// A libcurl that was built elsewhere does not know where this system has its certificates.
-std::optional<std::string> find_certificates() {
-  for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}) {
-    if (auto file = variable(name)) {
-      return file;
-    }
-  }
-  for (const char* file : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-                           "/etc/ssl/ca-bundle.pem"}) {
-    if (fs::exists(file)) {
-      return file;
-    }
-  }
-  return std::nullopt;
-}
-
-std::string escaped(const std::string& text) {
-  const std::unique_ptr<char, void (*)(void*)> result(curl_easy_escape(nullptr, text.c_str(), 0),
-                                                      curl_free);
-  return result.get();
-}
-
 }  // namespace
-
-std::optional<std::string> variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr || *value == '\0' ? std::nullopt : std::optional<std::string>(value);
-}
 
 fs::path home_folder() {
   const std::string home = variable("HOME").value_or(".");
@@ -86,7 +59,7 @@ class Client::Request {
     set(CURLOPT_LOW_SPEED_TIME, patience);
     set(CURLOPT_LOW_SPEED_LIMIT, 1L);
     set(CURLOPT_MAXREDIRS, 10L);
-    if (const auto certificates = find_certificates()) {
+    if (const auto certificates = common::find_certificates()) {
       set(CURLOPT_CAINFO, certificates->c_str());
     }
     // After a redirect, libcurl sends this only to the same scheme, host and port.
@@ -134,8 +107,8 @@ Client::Client(std::string repository)
 }
 
 std::string Client::url_of(const std::string& revision, const std::string& file) const {
-  return fmt::format("{}/{}/resolve/{}/{}", endpoint_, repository_, escaped(revision),
-                     escaped(file));
+  return fmt::format("{}/{}/resolve/{}/{}", endpoint_, repository_, common::escaped(revision),
+                     common::escaped(file));
 }
 
 /// It repeats none of the server's words, which could hold the token.

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "plugins/common/curl_support.h"
 #include "sdk/host/error.h"
 #include "sdk/host/hub.h"
 
@@ -12,8 +13,8 @@ namespace trainer::hugging_face {
 
 namespace fs = std::filesystem;
 
-/// An environment variable, unless it is unset or empty.
-std::optional<std::string> variable(const char* name);
+using common::variable;
+
 /// $HF_HOME, or its default.
 fs::path home_folder();
 bool is_hex(std::string_view text, std::size_t length);

@@ -9,8 +9,9 @@
 #include "plugins/runtime/tensorboard/media.h"
 #include "sdk/host/error.h"
 
-// The field numbers are those of TensorBoard's event.proto and summary.proto. The five messages
-// that are needed take less code to encode than a protobuf compiler takes to call.
+// The field numbers are those of TensorBoard's event.proto, summary.proto and plugin_data.proto,
+// and of protobuf's struct.proto. The few messages that are needed take less code to encode than a
+// protobuf compiler takes to call.
 
 namespace trainer::tensorboard {
 namespace {
@@ -50,6 +51,47 @@ std::string with_checksum(const std::string& data) {
   return data + raw<std::uint32_t>(std::rotr(crc32c::Crc32c(data), 15) + 0xa282ead8U);
 }
 
+std::string as_text(const detail::Value& value) {
+  using Is = detail::Value::Is;
+  std::vector<std::string> parts;
+  for (const detail::Value& item : value.items) {
+    parts.push_back((value.is_table() ? item.key + " = " : "") + as_text(item));
+  }
+  switch (value.is) {
+    case Is::kBool: return fmt::to_string(value.boolean);
+    case Is::kInteger: return fmt::to_string(value.integer);
+    case Is::kReal: return fmt::to_string(value.real);
+    case Is::kString: return value.text;
+    case Is::kList: return fmt::format("[{}]", fmt::join(parts, ", "));
+    case Is::kTable: break;
+  }
+  return fmt::format("{{{}}}", fmt::join(parts, ", "));
+}
+
+/// A google.protobuf.Value. Lists become text, since the view has no type for them.
+std::string hyperparameter(const detail::Value& value) {
+  using Is = detail::Value::Is;
+  switch (value.is) {
+    case Is::kBool: return integer(4, value.boolean ? 1 : 0);
+    case Is::kInteger: return real64(2, static_cast<double>(value.integer));
+    // The view sends numbers as JSON, which has no infinity.
+    case Is::kReal:
+      return std::isfinite(value.real) ? real64(2, value.real) : bytes(3, as_text(value));
+    default: return bytes(3, as_text(value));
+  }
+}
+
+/// The entries of a SessionStartInfo's map.
+std::string hyperparameters(const detail::Value& table, const std::string& prefix) {
+  std::string entries;
+  for (const detail::Value& item : table.items) {
+    entries += item.is_table()
+                   ? hyperparameters(item, prefix + item.key + ".")
+                   : bytes(1, bytes(1, prefix + item.key) + bytes(2, hyperparameter(item)));
+  }
+  return entries;
+}
+
 double now() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
@@ -72,6 +114,15 @@ EventFile::EventFile(const host::SinkOptions& options)
   constexpr std::int64_t kSessionStart = 1;
   write_event(0, bytes(3, "brain.Event:2"));
   write_event(options.step + 1, bytes(7, integer(1, kSessionStart)));
+  if (options.config != nullptr) {
+    const std::string start = hyperparameters(*options.config, "") + real64(5, now());
+    const std::string plugin = bytes(1, "hparams") + bytes(2, bytes(3, start));
+    // The view takes the settings from the metadata, and wants a tensor beside that: one float.
+    const std::string tensor = integer(1, 1) + bytes(2, "") + real32(5, 0);
+    write_event(options.step,
+                summary(summary_value("_hparams_/session_start_info",
+                                      bytes(9, bytes(1, plugin)) + bytes(8, tensor))));
+  }
 }
 
 std::vector<fs::path> EventFile::files() const {

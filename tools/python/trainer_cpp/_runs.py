@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import json
 import os
 import shutil
@@ -9,8 +10,9 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections import OrderedDict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,16 +32,21 @@ def train(
     overrides: Mapping[str, Any] | None = None,
     *,
     flags: Sequence[str] = (),
+    on_validation: Callable[[dict[str, Any]], None] | None = None,
 ) -> dict[str, Any]:
     """Trains `config`, a TOML file or a recipe's name, in the folder `run`. Returns summary.json.
 
     `overrides` maps keys such as "optimizer.args.lr" to values, and `flags` holds further words
     for the command line, such as ["-W", "2"] or ["-R"]. An interrupt saves the run and stops it.
+
+    `on_validation` gets each validation's line of metrics.jsonl while the run goes on; after a
+    resume, the earlier ones too. If it raises an exception, the run is saved and stopped, and
+    `train` raises that exception.
     """
     words = ["-C", os.fspath(config), "-o", os.fspath(run), *flags]
     for key, value in (overrides or {}).items():
         words += ["--set", f"{key}={_to_toml(value)}"]
-    _call(words)
+    _call(words, poll=_follow(Path(run), on_validation) if on_validation else None)
     summary: dict[str, Any] = json.loads(Path(run, "summary.json").read_text(encoding="utf-8"))
     return summary
 
@@ -69,6 +76,37 @@ def load_weights(
     model.load_state_dict(weights)
 
 
+def _follow(run: Path, on_validation: Callable[[dict[str, Any]], None]) -> Callable[[bool], None]:
+    """Returns a function that reports the validations since its last call."""
+    offset, latest = 0, -1
+
+    def written() -> int | None:
+        summary = run / "summary.json"
+        return summary.stat().st_mtime_ns if summary.exists() else None
+
+    before = written()
+
+    def poll(has_succeeded: bool) -> None:
+        nonlocal offset, latest
+        # Until the run writes its summary, the lines are those that a resume may yet cut off.
+        if (written() == before and not has_succeeded) or not (run / "metrics.jsonl").exists():
+            return
+        with (run / "metrics.jsonl").open("rb") as file:
+            file.seek(max(offset - 1, 0))
+            if offset > 0 and file.read(1) != b"\n":  # A restart has cut the file back.
+                offset = file.seek(0)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                offset += len(line)
+                row = json.loads(line) if b'"validation"' in line else {}
+                if row.get("phase") == "validation" and row["step"] > latest:
+                    latest = row["step"]
+                    on_validation(row)
+
+    return poll
+
+
 def _to_toml(value: object) -> str:
     if isinstance(value, Mapping):
         pairs = (f"{_to_toml(key)} = {_to_toml(item)}" for key, item in value.items())
@@ -96,7 +134,10 @@ def _program() -> list[str]:
     raise TrainerError("there is no trainer on PATH; install it with pip, or use tools/shell")
 
 
-def _call(words: list[str], quiet: bool = False) -> None:
+def _call(
+    words: list[str], quiet: bool = False, poll: Callable[[bool], None] | None = None
+) -> None:
+    """`poll` is called while the program runs, and with True after it has succeeded."""
     # A notebook shows only what goes through sys.stdout.
     last: deque[str] = deque(maxlen=20)
     with subprocess.Popen(
@@ -107,18 +148,29 @@ def _call(words: list[str], quiet: bool = False) -> None:
         encoding="utf-8",
         errors="replace",
     ) as process:
+        has_ended = threading.Event()
 
         def show_output() -> None:
-            for line in process.stdout or process.stderr or ():
-                print(line, end="", flush=True)
-                last.append(line)
+            try:
+                for line in process.stdout or process.stderr or ():
+                    print(line, end="", flush=True)
+                    last.append(line)
+            finally:
+                has_ended.set()
 
+        # A notebook routes a thread's output by the context that started it.
+        reader = threading.Thread(target=contextvars.copy_context().run, args=[show_output])
+        reader.start()
         try:
-            show_output()
-        except KeyboardInterrupt:
+            while not has_ended.wait(0.05):
+                if poll:
+                    poll(False)
+        except BaseException:
             # Not SIGINT, which it may have had already: a second one ends it without saving.
             process.send_signal(signal.SIGTERM)
-            show_output()
+            has_ended.wait()
             raise
     if process.returncode != 0:
         raise TrainerError(f"trainer ended with status {process.returncode}:\n{''.join(last)}")
+    if poll:
+        poll(True)

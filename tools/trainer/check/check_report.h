@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "tools/trainer/common.h"
+#include "tools/common/names.h"
 
 namespace trainer::cli {
 

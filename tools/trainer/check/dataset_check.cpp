@@ -9,6 +9,7 @@
 #include "core/base/text.h"
 #include "core/checkpoint/tensor_copies.h"
 #include "core/dist/threads.h"
+#include "tools/trainer/check/differing_names.h"
 
 namespace trainer::cli {
 namespace {

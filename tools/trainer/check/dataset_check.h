@@ -3,7 +3,7 @@
 #include <string>
 
 #include "core/data/loader.h"
-#include "tools/trainer/common.h"
+#include "tools/common/names.h"
 
 namespace trainer::cli {
 

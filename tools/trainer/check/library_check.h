@@ -2,7 +2,7 @@
 
 #include "core/base/file.h"
 #include "core/base/rank_monitor.h"
-#include "tools/trainer/common.h"
+#include "tools/common/names.h"
 
 namespace trainer::cli {
 

@@ -5,8 +5,10 @@
 #include "core/base/text.h"
 #include "core/checkpoint/safetensors.h"
 #include "core/train/session.h"
+#include "tools/common/weights/preload.h"
 #include "tools/trainer/check/check_report.h"
 #include "tools/trainer/check/dataset_check.h"
+#include "tools/trainer/check/differing_names.h"
 
 namespace trainer::cli {
 namespace {
@@ -186,7 +188,7 @@ int check_components(const RankContext& rank, const std::list<Definition>& provi
   auto unbroken = std::make_unique<TrialRun>(rank, interrupts);
   Session& session = unbroken->session();
   check_coverage(provided, session.components(), report);
-  session.load();
+  load_or_preload(session);
   session.start();
   const bool data_repeats = check_datasets(session.components(), report);
   const SessionState middle = unbroken->advance();

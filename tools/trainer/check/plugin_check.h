@@ -4,7 +4,7 @@
 
 #include "core/base/interrupts.h"
 #include "core/train/rank_context.h"
-#include "tools/trainer/common.h"
+#include "tools/common/names.h"
 
 namespace trainer::cli {
 

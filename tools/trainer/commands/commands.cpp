@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <iostream>
 
 #include "core/base/install.h"
 #include "core/base/text.h"
@@ -16,19 +15,18 @@
 #include "tools/trainer/commands/listing.h"
 #include "tools/trainer/commands/scaffold.h"
 #include "tools/trainer/commands/schema.h"
+#include "tools/trainer/compare/report.h"
+#include "tools/trainer/compare/table.h"
 #include "tools/trainer/export/weights.h"
 #include "tools/trainer/launch/launch.h"
 #include "tools/trainer/launch/run_config.h"
+#include "tools/trainer/rank/terminal.h"
+#include "tools/trainer/report/page.h"
 #include "tools/trainer/scripts.h"
+#include "tools/trainer/sweep/sweep.h"
 
 namespace trainer::cli {
 namespace {
-
-void print(const std::string& text) {
-  if (!(std::cout << text << std::flush) && errno != EPIPE) {
-    fail("cannot write the output: {}", last_system_error());
-  }
-}
 
 std::string inspection(const Options& options, Catalog& catalog) {
   if (options.list_plugins) {
@@ -108,6 +106,18 @@ int export_run(const Options& options) {
   return kExitDone;
 }
 
+void compare(const Options& options) {
+  if (!options.output.empty()) {
+    check_page(options.output);
+  }
+  const Comparison comparison = compare_runs(find_runs(options.compare));
+  print(options.json ? dump(comparison_json(comparison), 2) + "\n" : comparison_table(comparison));
+  if (!options.output.empty()) {
+    write_report(comparison, options.output);
+    print(options.json ? "" : fmt::format("wrote {}\n", options.output));
+  }
+}
+
 int dispatch(const Options& options) {
   if (options.help) {
     print(help_text());
@@ -127,6 +137,8 @@ int dispatch(const Options& options) {
     return check_plugin(options);
   } else if (!options.get_data.empty()) {
     exec_script("get-data", {options.get_data});
+  } else if (!options.compare.empty()) {
+    compare(options);
   } else if (options.exports) {
     return export_run(options);
   } else if (options.configuration.empty()) {
@@ -138,7 +150,10 @@ int dispatch(const Options& options) {
     const int fetched = options.quick_start
                             ? fetch_demo_data(load_config(options.configuration, options.overrides))
                             : kExitDone;
-    return fetched == kExitDone ? launch(options) : fetched;
+    if (fetched != kExitDone) {
+      return fetched;
+    }
+    return options.sweep.axes.empty() ? launch(options) : run_sweep(options);
   }
   return kExitDone;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/config/value.h"
-#include "tools/trainer/common.h"
+#include "tools/common/names.h"
 
 namespace trainer::cli {
 

@@ -4,6 +4,7 @@
 
 #include "core/base/text.h"
 #include "core/config/value.h"
+#include "tools/trainer/tables.h"
 
 namespace trainer::cli {
 namespace {

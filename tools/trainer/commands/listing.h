@@ -6,7 +6,7 @@
 
 #include "core/base/json.h"
 #include "core/plugin/catalog.h"
-#include "tools/trainer/common.h"
+#include "tools/common/names.h"
 
 namespace trainer::cli {
 

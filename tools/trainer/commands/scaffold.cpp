@@ -11,6 +11,7 @@
 #include "core/config/expand_path.h"
 #include "core/plugin/catalog.h"
 #include "tools/trainer/scripts.h"
+#include "tools/trainer/tables.h"
 
 namespace trainer::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "core/base/file.h"
-#include "tools/trainer/common.h"
+#include "tools/common/names.h"
 
 namespace trainer::cli {
 

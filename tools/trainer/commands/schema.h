@@ -4,7 +4,7 @@
 
 #include "core/base/json.h"
 #include "core/config/field_text.h"
-#include "tools/trainer/common.h"
+#include "tools/common/names.h"
 
 namespace trainer::cli {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/train/session.h"
-#include "tools/trainer/common.h"
+#include "tools/common/names.h"
 
 namespace trainer::cli {
 

@@ -1,9 +1,9 @@
 #include "tools/trainer/export/weights.h"
 
 #include "core/base/text.h"
-#include "core/checkpoint/weight_matching.h"
-#include "core/checkpoint/weights.h"
 #include "core/config/parse.h"
+#include "tools/common/weights/weight_matching.h"
+#include "tools/common/weights/weights.h"
 #include "tools/trainer/rank/terminal.h"
 
 namespace trainer::cli {

@@ -4,7 +4,7 @@
 #include "core/dist/group.h"
 #include "core/log/log.h"
 #include "core/log/run_folder.h"
-#include "tools/trainer/common.h"
+#include "tools/common/names.h"
 
 namespace trainer::cli {
 

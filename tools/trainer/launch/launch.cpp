@@ -2,9 +2,9 @@
 
 #include "core/config/expand_path.h"
 #include "core/dist/group.h"
-#include "core/log/run_claim.h"
 #include "core/plugin/runtime_plugins.h"
-#include "core/train/device_setup.h"
+#include "tools/common/process_setup.h"
+#include "tools/common/run_claim.h"
 #include "tools/trainer/launch/backend_choice.h"
 #include "tools/trainer/launch/make_task.h"
 #include "tools/trainer/rank/rank.h"
@@ -25,7 +25,7 @@ JobResult check_task(const Task& task, bool fork) {
 void place_ranks(Task& task, const Options& options, int gpus) {
   const auto unset = [](const std::string& /*name*/) { return std::optional<std::string>(); };
   PlacementFlags flags = options.placement;
-  flags.one_rank_by_default = options.no_fork;
+  flags.one_rank_by_default = flags.one_rank_by_default || options.no_fork;
   task.placement =
       task.mode == Mode::kCheck ? place({}, gpus, unset) : place(flags, gpus, environment_variable);
   task.visible_gpus = gpus;
@@ -42,7 +42,7 @@ void place_ranks(Task& task, const Options& options, int gpus) {
   task.backend = backend.name;
   task.backend_is_named = !options.placement.backend.empty();
   if (!backend.warning.empty()) {
-    print_to_stderr(fmt::format("warning: {}\n", backend.warning));
+    print_warning(backend.warning);
   }
   if (options.max_restarts > 0 && task.placement.world_size > 1 &&
       starts_mpi(task.placement, task.backend)) {
@@ -58,7 +58,7 @@ void update_status(const Task& task, const Json& fields, std::string_view if_sta
       task.output.update_summary(fields, if_status);
     }
   } catch (const std::exception& error) {
-    print_to_stderr(fmt::format("warning: {}\n", task.output.shown(error.what())));
+    print_warning(task.output.shown(error.what()));
   }
 }
 
@@ -107,13 +107,6 @@ RunClaim claim_output(Task& task, const Options& options, bool may_resume) {
 }
 
 }  // namespace
-
-int report(const JobResult& result) {
-  if (!result.error.empty()) {
-    print_error(result.error);
-  }
-  return result.exit_status;
-}
 
 int launch(const Options& options) {
   Task task = make_task(options);

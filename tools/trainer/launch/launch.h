@@ -9,7 +9,4 @@ namespace trainer::cli {
 /// can help. Returns the exit status.
 int launch(const Options& options);
 
-/// Prints the result's error, if it has one, and returns its exit status.
-int report(const JobResult& result);
-
 }  // namespace trainer::cli

@@ -5,6 +5,7 @@
 #include "core/config/parse.h"
 #include "tools/trainer/launch/run_config.h"
 #include "tools/trainer/rank/terminal.h"
+#include "tools/trainer/report/page.h"
 
 namespace trainer::cli {
 namespace {
@@ -115,6 +116,7 @@ Task make_task(const Options& options) {
   Task task;
   task.config = load_config(options.configuration, options.overrides);
   task.verbose = options.verbose;
+  task.jobs = options.sweep.jobs;
   apply_flags(task, options);
   if (!options.predict.empty()) {
     for (const std::string& input : options.predict) {
@@ -130,6 +132,16 @@ Task make_task(const Options& options) {
   }
   if (options.exports) {
     plan_export(task, options);
+    return task;
+  }
+  if (options.find_lr) {
+    task.mode = Mode::kFindLr;
+    task.plot = options.output;
+    if (!task.plot.empty()) {
+      check_page(task.plot);
+    }
+    // The search goes on until the loss diverges.
+    merge(task.config, parse_override("trainer.train.on_non_finite=skip"));
     return task;
   }
   if (!options.check_plugin.empty()) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/trainer/common.h"
+#include "tools/common/names.h"
 #include "tools/trainer/launch/rendezvous.h"
 
 namespace trainer::cli {

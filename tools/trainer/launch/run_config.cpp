@@ -1,6 +1,6 @@
 #include "tools/trainer/launch/run_config.h"
 
-#include "core/checkpoint/weights_path.h"
+#include "tools/common/weights/weights_path.h"
 
 namespace trainer::cli {
 

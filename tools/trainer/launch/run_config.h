@@ -7,7 +7,7 @@
 
 #include "core/base/file.h"
 #include "core/config/value.h"
-#include "tools/trainer/common.h"
+#include "tools/common/names.h"
 
 namespace trainer::cli {
 

@@ -15,6 +15,8 @@
 #include <memory>
 #include <vector>
 
+#include "tools/trainer/rank/terminal.h"
+
 namespace trainer::cli {
 namespace {
 
@@ -78,19 +80,8 @@ JobResult run_in_this_process(const JobOptions& options, const RankBody& body) {
 
 class Job {
  public:
-  explicit Job(JobOptions options) : options_(std::move(options)) {
-    sigemptyset(&watched_);
-    for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGUSR1, SIGUSR2, SIGXCPU}) {
-      sigaddset(&watched_, signal);
-    }
-    struct sigaction hangup{};
-    if (sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler != SIG_IGN) {
-      sigaddset(&watched_, SIGHUP);
-    }
-    // They stay blocked after the job, so that one sent between two jobs reaches the second.
-    sigprocmask(SIG_BLOCK, &watched_, nullptr);
-    static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
-  }
+  explicit Job(JobOptions options)
+      : options_(std::move(options)), watched_(block_watched_signals()) {}
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
@@ -301,6 +292,29 @@ class Job {
 };
 
 }  // namespace
+
+sigset_t block_watched_signals() {
+  sigset_t watched{};
+  sigemptyset(&watched);
+  for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGUSR1, SIGUSR2, SIGXCPU}) {
+    sigaddset(&watched, signal);
+  }
+  struct sigaction hangup{};
+  if (sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler != SIG_IGN) {
+    sigaddset(&watched, SIGHUP);
+  }
+  // They stay blocked after the job, so that one sent between two jobs reaches the second.
+  sigprocmask(SIG_BLOCK, &watched, nullptr);
+  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
+  return watched;
+}
+
+int report(const JobResult& result) {
+  if (!result.error.empty()) {
+    print_error(result.error);
+  }
+  return result.exit_status;
+}
 
 JobResult run_job(const JobOptions& options, const RankBody& body) {
   if (!options.fork) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <functional>
 #include <optional>
 #include <string>
@@ -47,6 +48,12 @@ using RankBody = std::function<int(int rank, RankStatus& status)>;
 /// is safe only while this process has started no thread, so it must never run a LibTorch
 /// operation or load a user's plugin itself.
 JobResult run_job(const JobOptions& options, const RankBody& body);
+
+/// Prints the job's error, if it has one, and returns its exit status.
+int report(const JobResult& result);
+
+/// Blocks the signals to stop and to save, and SIGCHLD, for `sigtimedwait` to take.
+sigset_t block_watched_signals();
 
 /// Ends this process at once, without static destructors: plugins' statics may hold tensors or
 /// registrations whose owners are destroyed in an order that nobody controls.

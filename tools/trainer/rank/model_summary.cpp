@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/base/text.h"
+#include "tools/trainer/tables.h"
 
 namespace trainer::cli {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "tools/trainer/common.h"
+#include "tools/common/names.h"
 
 namespace trainer::cli {
 

@@ -3,7 +3,7 @@
 #include <trainer/detail/folders.h>
 
 #include "core/base/text.h"
-#include "core/train/prediction.h"
+#include "tools/common/prediction.h"
 #include "tools/trainer/rank/prediction_table.h"
 
 namespace trainer::cli {
@@ -84,7 +84,7 @@ void predict_files(Task& task, const RankContext& rank, Session& session, RankSt
       if (!fs::is_regular_file(input)) {
         fail("it is not a file, or is a link to nothing");
       }
-      if (task.predicted.contains(input) || session.predict(files)) {
+      if (task.predicted.contains(input) || predict_file(session, files)) {
         task.table->keep_rows();
         task.predicted.insert(input);
       } else {

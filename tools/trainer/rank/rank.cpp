@@ -3,18 +3,23 @@
 #include "core/base/error_context.h"
 #include "core/base/text.h"
 #include "core/plugin/catalog.h"
-#include "core/train/preload.h"
 #include "core/train/session.h"
+#include "tools/common/preflight.h"
+#include "tools/common/process_setup.h"
+#include "tools/common/time_limit.h"
+#include "tools/common/weights/preload.h"
 #include "tools/trainer/check/plugin_check.h"
 #include "tools/trainer/export/model.h"
 #include "tools/trainer/gpu_errors.h"
 #include "tools/trainer/launch/config_consistency.h"
 #include "tools/trainer/launch/hub_files.h"
 #include "tools/trainer/launch/join_ranks.h"
+#include "tools/trainer/rank/lr_finder.h"
 #include "tools/trainer/rank/model_summary.h"
 #include "tools/trainer/rank/predict.h"
 #include "tools/trainer/rank/step_timing.h"
 #include "tools/trainer/rank/terminal_sink.h"
+#include "tools/trainer/tables.h"
 
 namespace trainer::cli {
 namespace {
@@ -98,20 +103,33 @@ void describe_end(std::string_view outcome, Session& session, const RunFolder& f
 int train(Session& session, const RankContext& rank, const RunFolder& folder, Terminal& terminal) {
   Log& log = rank.log;
   using Status = Session::Outcome::Status;
-  const Session::Outcome outcome = session.fit();
+  const Session::Outcome outcome = session.fit([&] { run_preflight(session); });
   terminal.set_status("");
   if (outcome.status == Status::kInterrupted) {
-    describe_end(fmt::format("saved and stopped by signal {}", outcome.interrupt), session, folder,
-                 log);
+    const bool is_out_of_time = outcome.interrupt == TimeLimit::kInterrupt;
+    describe_end(is_out_of_time ? "saved and stopped by trainer.train.max_seconds"
+                                : fmt::format("saved and stopped by signal {}", outcome.interrupt),
+                 session, folder, log);
+    if (is_out_of_time && session.throughput().steps == 0) {
+      log.warn_once("the time ran out in a validation, before any step; raise max_seconds");
+    }
     log.info(fmt::format("to go on, run the same command with -R{}",
                          rank.settings().meta.preloaded_model_path ? " and without -P" : ""));
-    return kExitSignalBase + outcome.interrupt;
+    return is_out_of_time ? kExitDone : kExitSignalBase + outcome.interrupt;
   }
   if (outcome.status == Status::kStopped) {
     log.info(session.state().stop_reason);
   }
   describe_end(outcome.status == Status::kStopped ? "stopped early" : "done", session, folder, log);
   return kExitDone;
+}
+
+/// The steps of a command that takes them itself, whatever length the config gives the run.
+std::int64_t steps_outside_schedule(const Task& task) {
+  if (task.mode == Mode::kFindLr) {
+    return kLrFinderSteps;
+  }
+  return task.mode == Mode::kTime ? kWarmUpSteps + task.timed_steps : 0;
 }
 
 int run_session(Task& task, const RankContext& rank, Catalog& catalog, Terminal& terminal,
@@ -122,17 +140,18 @@ int run_session(Task& task, const RankContext& rank, Catalog& catalog, Terminal&
   TerminalSink progress(terminal, rank.log, rank.group.is_main(),
                         rank.settings().trainer.train.epochs);
   const Stage scoring = task.reads_validation_set() ? Stage::kValidate : Stage::kPredict;
+  TimeLimit time_limit(status.interrupts, task.started);
   Session session(rank, status.interrupts,
                   {.stage = task.trains() ? Stage::kTrain : scoring,
                    .output = task.output,
-                   .min_epochs = task.mode == Mode::kTime ? kWarmUpSteps + task.timed_steps : 0,
+                   .min_epochs = steps_outside_schedule(task),
                    .resume_from = task.resume_from});
   if (task.writes_files() && !rank.settings().meta.preloaded_model_path &&
       !names_own_weights(session.components())) {
     fail("{} needs -P, since the config names no weights for its model",
          task.mode == Mode::kPredict ? "--predict" : "--export");
   }
-  session.load();
+  load_or_preload(session);
   if (task.mode == Mode::kPredict) {
     session.components().models.merge_adapters();
     predict_files(task, rank, session, status);
@@ -140,6 +159,10 @@ int run_session(Task& task, const RankContext& rank, Catalog& catalog, Terminal&
   }
   if (task.mode == Mode::kExport) {
     export_model(task.exported, rank, session);
+    return kExitDone;
+  }
+  if (task.mode == Mode::kFindLr) {
+    find_lr(session, task.plot);
     return kExitDone;
   }
   describe_run(task, rank, session);
@@ -161,6 +184,9 @@ int run_session(Task& task, const RankContext& rank, Catalog& catalog, Terminal&
         "too soon for that");
   }
   session.add_sink(progress);
+  if (task.mode == Mode::kTrain) {
+    time_limit.watch(session);
+  }
   session.open_run_folder();
   status.training = true;
   return task.mode == Mode::kTrain ? train(session, rank, task.output, terminal)
@@ -209,7 +235,7 @@ Runtime set_up_process(const Task& task, const MetaSettings& meta, const Group& 
   const std::string cores = cores_id();
   const auto sharing = std::ranges::count(group.all_gather_bytes(cores), cores);
   return configure_runtime(meta, gpu_of(task, group.rank()).value_or(c10::kCPU),
-                           static_cast<int>(sharing), log);
+                           static_cast<int>(sharing) * task.jobs, log);
 }
 
 int do_task(Task& task, const Group& group, Terminal& terminal, Log& log, RankStatus& status) {
@@ -240,7 +266,8 @@ int do_task(Task& task, const Group& group, Terminal& terminal, Log& log, RankSt
                          .group = group,
                          .log = log,
                          .monitor = status,
-                         .runtime = set_up_process(task, config.settings.meta, group, log)};
+                         .runtime = set_up_process(task, config.settings.meta, group, log),
+                         .weight_files = weight_files()};
   try {
     return run_session(task, rank, catalog, terminal, status);
   } catch (const ChannelsLastConflict&) {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <iostream>
 
 #include "core/config/expand_path.h"
 
@@ -28,6 +29,16 @@ std::size_t terminal_width() {
 
 void print_to_stderr(const std::string& text) {
   put(stderr, std::string(::isatty(STDERR_FILENO) == 1 ? kClearLine : "") + text);
+}
+
+void print(const std::string& text) {
+  if (!(std::cout << text << std::flush) && errno != EPIPE) {
+    fail("cannot write the output: {}", last_system_error());
+  }
+}
+
+void print_warning(std::string_view message) {
+  print_to_stderr(fmt::format("warning: {}\n", message));
 }
 
 void print_error(std::string_view message) {

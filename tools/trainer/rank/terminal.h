@@ -7,12 +7,17 @@
 #include <string_view>
 
 #include "core/log/log.h"
-#include "tools/trainer/common.h"
+#include "tools/common/names.h"
 
 namespace trainer::cli {
 
+/// Writes to standard output. Throws if that fails for any reason but a closed pipe.
+void print(const std::string& text);
+
 /// Writes to standard error, over any progress bar that a killed rank has left on the line.
 void print_to_stderr(const std::string& text);
+
+void print_warning(std::string_view message);
 
 /// Prints "error: " and each problem in an Error's text, with its further lines indented.
 void print_error(std::string_view message);

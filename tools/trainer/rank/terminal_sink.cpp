@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/base/text.h"
+#include "tools/trainer/tables.h"
 
 namespace trainer::cli {
 namespace {
