@@ -127,10 +127,13 @@ class Checker {
     Value list;
     detail::make_list(list);
     list.origin = given.origin;
+    // The error for a missing file shows the help, which may say where to get it.
+    Field element = field.children.front();
+    element.help = field.help;
     for (const Value& item : items) {
       Place inner = place;
       inner.path += fmt::format("[{}]", list.items.size());
-      list.items.push_back(check(field.children.front(), item, inner));
+      list.items.push_back(check(element, item, inner));
     }
     return list;
   }

@@ -45,6 +45,11 @@ Address::Address(const std::string& uri) {
   curl_url_set(parts.get(), CURLUPART_PASSWORD, nullptr, 0);
   url = part(CURLUPART_URL, 0).value();
   url.erase(url.find_last_not_of('/') + 1);
+  if (url.find('@') != std::string::npos) {
+    throw std::invalid_argument(
+        "the tracking URI seems to have a password with a / or an @ in it; put that into "
+        "MLFLOW_TRACKING_PASSWORD");
+  }
 }
 
 Http::Http(Address address, KeepGoing keep_going)
@@ -53,9 +58,7 @@ Http::Http(Address address, KeepGoing keep_going)
     address_.user = variable("MLFLOW_TRACKING_USERNAME");
     address_.password = variable("MLFLOW_TRACKING_PASSWORD");
   }
-  if (token_) {
-    token_->erase(token_->find_last_not_of(" \r\n") + 1);
-  }
+  token_.erase(token_.find_last_not_of(" \r\n") + 1);
 }
 
 void Http::prepare() {
@@ -71,9 +74,9 @@ void Http::prepare() {
   if (address_.user && address_.password) {
     set(CURLOPT_USERNAME, address_.user->c_str());
     set(CURLOPT_PASSWORD, address_.password->c_str());
-  } else if (token_) {
+  } else if (!token_.empty()) {
     set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    set(CURLOPT_XOAUTH2_BEARER, token_->c_str());
+    set(CURLOPT_XOAUTH2_BEARER, token_.c_str());
   }
   if (insecure_ == "true" || insecure_ == "True" || insecure_ == "TRUE" || insecure_ == "1") {
     set(CURLOPT_SSL_VERIFYPEER, 0L);

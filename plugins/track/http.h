@@ -68,7 +68,7 @@ class Http {
 
   Address address_;
   KeepGoing keep_going_;
-  std::optional<std::string> token_ = variable("MLFLOW_TRACKING_TOKEN");
+  std::string token_ = variable("MLFLOW_TRACKING_TOKEN").value_or("");
   std::optional<std::string> insecure_ = variable("MLFLOW_TRACKING_INSECURE_TLS");
   std::optional<std::string> server_certificate_ = variable("MLFLOW_TRACKING_SERVER_CERT_PATH");
   std::optional<std::string> client_certificate_ = variable("MLFLOW_TRACKING_CLIENT_CERT_PATH");

@@ -127,8 +127,9 @@ class MLflow : public trainer::Callback {
       }
     });
     if (!problem.empty()) {
-      context_.warn(c10::str(http_.value().url(), " does not have all of this run: ", problem,
-                             "\nto send the rest, run the same command with -R"));
+      context_.warn(c10::str(
+          http_.value().url(), " does not have all of this run: ", problem,
+          "\nto send the rest, run the same command with -R; for a slow server, raise final_wait"));
     }
   }
 

@@ -15,8 +15,9 @@ class Release : public EndToEnd, public ::testing::WithParamInterface<std::strin
   static fs::path folder() { return source_folder() / "tests/compat" / GetParam(); }
 };
 
-INSTANTIATE_TEST_SUITE_P(Each, Release, ::testing::Values("v1", "v1.1"),
- [](const auto& release) { return std::regex_replace(release.param, std::regex("\\."), "_"); });
+INSTANTIATE_TEST_SUITE_P(Each, Release, ::testing::Values("v1", "v1.1"), [](const auto& release) {
+  return std::regex_replace(release.param, std::regex("\\."), "_");
+});
 
 TEST_P(Release, HasNotBeenEdited) {
   const Outcome outcome = script(

@@ -66,7 +66,7 @@ TEST_F(Compare, TakesLiveAndDamagedRuns) {
   write("runs/damaged/summary.json", "{\"status\": ");
   write("runs/damaged/config.toml", "[meta");
   fs::create_directory_symlink("..", "runs/circle");
-  Process live(
+  const Process live(
       command(Words{"-C", "base.toml", "-o", "runs/live"} + set({"trainer.train.epochs=1000000"})));
   ASSERT_TRUE(eventually([] { return fs::exists("runs/live/checkpoints/best"); }));
   const Outcome outcome = trainer({"--compare", "runs", "-o", "out/page.html"});

@@ -106,6 +106,8 @@ TEST_F(MLflow, MistakesAreRefusedBeforeTrainingAndADryRunSendsNothing) {
       tracked("run", {"MLFLOW_TRACKING_URI=postgresql://ann:hunter2@" + server.host()});
   EXPECT_THAT(database.err, has("mlflow server"));
   expect_no_secret(database);
+  expect_no_secret(tracked(
+      "run", {"MLFLOW_TRACKING_URI=http://" + server.host() + "/hunter2@" + server.host()}));
   EXPECT_EQ(tracked("run", {"MLFLOW_TRACKING_URI=http://" + server.host()}, {"--dry-run"}).status,
             0);
   EXPECT_EQ(server.request(), "");

@@ -31,8 +31,8 @@ TEST_F(Sweep, KilledMidwayAndStartedAgainEndsWithTheWeightsOfAnUnbrokenOne) {
   for (const auto& [signal, run] :
        {std::pair{SIGKILL, "lr=0.1,momentum=0,seed=2"}, {SIGTERM, "lr=0.01,momentum=0,seed=1"}}) {
     Process sweep(command(again));
-    ASSERT_TRUE(
-        eventually([&] { return fs::exists(fs::path("broken") / run / "checkpoints/latest"); }));
+    const fs::path saved = fs::path("broken") / run / "checkpoints/latest";
+    ASSERT_TRUE(eventually([&] { return fs::exists(saved); }));
     const std::vector<pid_t> trials = sweep.children();
     ::kill(sweep.pid(), signal);
     EXPECT_EQ(sweep.wait().status, signal == SIGKILL ? -SIGKILL : 128 + SIGTERM);
@@ -86,13 +86,47 @@ TEST_F(Sweep, OneFailureDoesNotEndTheOthersAndIsTriedAgain) {
 
 TEST_F(Sweep, GrowsButNeverMixesSettings) {
   train("sweep", {"--sweep", "optimizer.lr=[0.1]"});
+  const std::string config = read("sweep/lr=0.1/config.toml");
   const Words wider = {"--sweep", "optimizer.lr=[0.2, 0.1]"};
-  EXPECT_THAT(failure(2, "sweep", wider + set({"optimizer.args.momentum=0.5"})),
-              has("sweep/lr=0.1 has a run with another value of optimizer.args.momentum"));
-  EXPECT_THAT(train("sweep", wider).out, has("1 to run"));
-  train("sweep", wider + set({"trainer.train.epochs=2"}));
-  EXPECT_EQ(summary("sweep/lr=0.1")["steps"], 6);
+  for (const std::string change : {"optimizer.args.momentum=0.5", "trainer.train.epochs=2",
+                                   "meta.preloaded_model_path=sweep/lr=0.1"}) {
+    EXPECT_THAT(failure(2, "sweep", wider + set({change})),
+                has("sweep/lr=0.1 has a run with other settings",
+                    change.substr(0, change.find('=')) + " was"));
+  }
+  EXPECT_THAT(train("sweep", wider + set({"meta.description=more"})).out, has("1 to run"));
+  EXPECT_EQ(read("sweep/lr=0.1/config.toml"), config);
+  EXPECT_THAT(train("sweep", wider + Words{"-R"}).out, has("2 to run"));
+  EXPECT_EQ(summary("sweep/lr=0.1")["steps"], 3);
   EXPECT_THAT(failure(2, "sweep/lr=0.1", wider), has("is a run's folder"));
+}
+
+TEST_F(Sweep, TakesAFileThatHasMovedButNotAnother) {
+  train("start");
+  const auto from = [](const std::string& file) {
+    return Words{"--sweep", "meta.seed=[1]", "-P", file};
+  };
+  write("a/w.safetensors", read("start/checkpoints/latest/model.safetensors"));
+  train("sweep", from("a/w.safetensors"));
+  fs::copy("a", "b");
+  EXPECT_THAT(failure(2, "sweep", from("b/w.safetensors")), has("meta.preloaded_model_path was"));
+  fs::remove_all("a");
+  EXPECT_THAT(train("sweep", from("b/w.safetensors")).out, has("0 to run"));
+}
+
+TEST_F(Sweep, AKeyThatIsOverriddenIsRefused) {
+  EXPECT_THAT(
+      failure(2, "sweep", {"--sweep", "optimizer.lr=[0.1, 0.2]", "optimizer.args.lr=[0.5]"}),
+      has("its config is that of trial 0"));
+}
+
+TEST_F(Sweep, MaxSecondsLimitsTheWholeCommand) {
+  const Outcome outcome =
+      train("sweep", Words{"--sweep", "meta.seed=[1, 2, 3]"} +
+                         set({"trainer.train.epochs=1000000", "trainer.train.max_seconds=2"}));
+  EXPECT_THAT(folders_in("sweep"), ElementsAre("seed=1"));
+  EXPECT_THAT(outcome.out,
+              AllOf(has("to finish 3 trials, run the same command again"), Not(has("-R"))));
 }
 
 TEST_F(Sweep, TrialsSideBySideShareTheCores) {

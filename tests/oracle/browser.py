@@ -7,6 +7,7 @@ import base64
 import http.server
 import io
 import json
+import os
 import shutil
 import struct
 import sys
@@ -55,7 +56,9 @@ def firefox(port):
     for scheme in ("http", "ssl"):
         options.set_preference(f"network.proxy.{scheme}", "127.0.0.1")
         options.set_preference(f"network.proxy.{scheme}_port", port)
-    browser = webdriver.Firefox(options, webdriver.FirefoxService(shutil.which("geckodriver")))
+    libraries = os.environ | {"LD_LIBRARY_PATH": f"{sys.prefix}/lib"}
+    service = webdriver.FirefoxService(shutil.which("geckodriver"), env=libraries)
+    browser = webdriver.Firefox(options, service)
     browser.set_window_size(1400, 1500)
     return browser
 

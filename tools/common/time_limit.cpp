@@ -26,8 +26,7 @@ void TimeLimit::watch(core::Session& session) {
   const Models& models = session.components().models;
   // Adam keeps two numbers for each trained one.
   const double checkpoint = total_bytes(models.weights()) + (2 * total_bytes(models.trainable()));
-  const double spare = std::max(*limit / 100, std::min(*limit / 3, 4.0));
-  budget_ = Seconds(*limit - (checkpoint / kSavedBytesPerSecond) - spare);
+  budget_ = Seconds(*limit - (checkpoint / kSavedBytesPerSecond) - reserve(*limit));
   latest_ = Clock::now();
   session.add_sink(*this);
 }

@@ -19,6 +19,9 @@ class TimeLimit : public host::MetricsSink {
   TimeLimit(Interrupts& interrupts, Clock::time_point started)
       : interrupts_(&interrupts), started_(started) {}
 
+  /// The seconds of a limit that are kept for what cannot be foreseen.
+  static double reserve(double limit) { return std::max(limit / 100, std::min(limit / 3, 4.0)); }
+
   /// Does nothing if the session's config has no limit. This object must outlive the session.
   void watch(core::Session& session);
 

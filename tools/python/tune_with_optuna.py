@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import optuna
-
 import trainer_cpp
 
 

@@ -15,7 +15,7 @@ add_library(program_without_torch OBJECT
 # Sweeps and reports need none either.
 add_library(experiments OBJECT
   compare/comparison.cpp compare/curves.cpp compare/logged_media.cpp compare/report.cpp compare/table.cpp
-  report/page.cpp sweep/trial_pool.cpp sweep/trials.cpp)
+  report/page.cpp sweep/trial_changes.cpp sweep/trial_pool.cpp sweep/trials.cpp)
 
 add_library(trainer_program STATIC
   check/dataset_check.cpp check/differing_names.cpp check/plugin_check.cpp

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -62,6 +63,8 @@ struct Options {
   bool verbose = false;
   bool help = false;
   bool version = false;
+  /// When the command began, for `trainer.train.max_seconds`.
+  std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
 
   /// Whether the command needs no -C, if its weights are a run's.
   bool can_use_config_of_run() const {

@@ -83,9 +83,11 @@ struct Task {
   std::vector<int> devices;
   /// The number of runs that share this machine's cores, this one included.
   int jobs = 1;
+  /// Whether the same command, with no further flag, goes on with the run.
+  bool resumes_if_repeated = false;
   bool verbose = false;
   /// When the command began, for `trainer.train.max_seconds`.
-  std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
+  std::chrono::steady_clock::time_point started;
 
   bool trains() const { return mode != Mode::kValidate && !writes_files(); }
   /// Whether it makes files from the weights, which takes one rank and any time.

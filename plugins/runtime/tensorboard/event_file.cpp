@@ -54,6 +54,7 @@ std::string with_checksum(const std::string& data) {
 std::string as_text(const detail::Value& value) {
   using Is = detail::Value::Is;
   std::vector<std::string> parts;
+  parts.reserve(value.items.size());
   for (const detail::Value& item : value.items) {
     parts.push_back((value.is_table() ? item.key + " = " : "") + as_text(item));
   }

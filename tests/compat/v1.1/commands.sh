@@ -27,7 +27,7 @@ has compared.json run status best monitor config optimizer.args.lr
 test -s report.html
 
 trainer --export runs/lora -o merged.safetensors
-trainer --export runs/table -o table.torchscript
+trainer --export plain -o table.torchscript
 python - <<'END'
 import torch
 import trainer_cpp

@@ -89,15 +89,15 @@ void add_own(trainer::Registry& registry) {
 }  // namespace
 
 int main() try {
-  trainer::Session training(std::move(trainer::SessionOptions::from_text(kConfig)
-                                          .set("trainer.train.max_seconds=600")
-                                          .add_components("own", add_own)
-                                          .run_folder("library")
-                                          .resume_if_exists()));
+  trainer::Session training(trainer::SessionOptions::from_text(kConfig)
+                                .set("trainer.train.max_seconds=600")
+                                .add_components("own", add_own)
+                                .run_folder("library")
+                                .resume_if_exists());
   const double untrained = training.validate().at("largest");
   training.fit();
   trainer::Session trained(
-      std::move(trainer::SessionOptions::from_run("library").add_components("own", add_own)));
+      trainer::SessionOptions::from_run("library").add_components("own", add_own));
   const at::Tensor output = trained.predict({{"input", at::ones({1, 1})}})["output"];
   std::cout << untrained << ' ' << training.steps() << ' ' << trained.class_names().at(1) << ' '
             << output[0][1].item<float>() << '\n';

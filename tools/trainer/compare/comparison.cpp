@@ -218,7 +218,7 @@ Json comparison_json(const Comparison& comparison) {
     }
     list.push_back({{"run", run.folder.string()},
                     {"status", run.status},
-                    {"best", run.best ? Json(*run.best) : Json()},
+                    {"best", run.best ? Json(run.best.value()) : Json()},
                     {"monitor", run.best ? Json(run.monitor) : Json()},
                     {"config", std::move(config)}});
   }

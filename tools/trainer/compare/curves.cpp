@@ -208,7 +208,9 @@ Curves read_curves(const fs::path& file) {
   // Half a line at the end is one that the run is writing now.
   const std::int64_t damaged = reader.curves.damaged_lines;
   reader.add_line({buffer.data(), filled});
-  reader.curves.damaged_lines = damaged;
+  if (std::string_view(buffer.data(), filled).find('}') == std::string_view::npos) {
+    reader.curves.damaged_lines = damaged;
+  }
   return std::move(reader.curves);
 }
 

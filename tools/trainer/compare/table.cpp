@@ -44,8 +44,9 @@ std::string comparison_table(const Comparison& comparison) {
   // Where runs use different components, the keys that all of them have say the most.
   std::vector<std::string> keys = comparison.keys;
   std::ranges::stable_partition(keys, [&](const std::string& key) {
-    return std::ranges::all_of(comparison.runs,
-                               [&](auto& run) { return run.settings.contains(key); });
+    return key != "meta.description" && std::ranges::all_of(comparison.runs, [&](auto& run) {
+             return run.settings.contains(key);
+           });
   });
   keys.resize(std::min(keys.size(), kMaxSettingColumns));
   const std::string& monitor = comparison.runs.front().monitor;

@@ -110,12 +110,24 @@ void plan_export(Task& task, const Options& options) {
   }
 }
 
+void plan_lr_search(Task& task, const Options& options) {
+  task.mode = Mode::kFindLr;
+  task.plot = options.output;
+  if (!task.plot.empty()) {
+    check_page(task.plot);
+  }
+  // The search goes on until the loss diverges.
+  merge(task.config, parse_override("trainer.train.on_non_finite=skip"));
+}
+
 }  // namespace
 
 Task make_task(const Options& options) {
   Task task;
   task.config = load_config(options.configuration, options.overrides);
   task.verbose = options.verbose;
+  task.started = options.started;
+  task.resumes_if_repeated = options.resume || options.resume_if_exists;
   task.jobs = options.sweep.jobs;
   apply_flags(task, options);
   if (!options.predict.empty()) {
@@ -135,13 +147,7 @@ Task make_task(const Options& options) {
     return task;
   }
   if (options.find_lr) {
-    task.mode = Mode::kFindLr;
-    task.plot = options.output;
-    if (!task.plot.empty()) {
-      check_page(task.plot);
-    }
-    // The search goes on until the loss diverges.
-    merge(task.config, parse_override("trainer.train.on_non_finite=skip"));
+    plan_lr_search(task, options);
     return task;
   }
   if (!options.check_plugin.empty()) {

@@ -62,8 +62,10 @@ std::optional<double> LrCurve::suggestion() const {
   const std::vector<double> means = smoothed();
   auto step = static_cast<std::size_t>(std::ranges::min_element(means) - means.begin());
   const double fall = start.loss - means[step];
-  // Noise alone puts the lowest mean about one deviation below the start.
-  if (fall <= std::max(2 * start.deviation, 1e-3 * std::abs(start.loss))) {
+  // Noise alone can make a few steps low, and so the fall must show over a longer stretch.
+  const auto stretch = std::span(losses).first(std::max(step + 1, kFlatSteps)).last(kFlatSteps);
+  if (start.loss - mean_loss(stretch) <=
+      std::max(2 * start.deviation, 1e-3 * std::abs(start.loss))) {
     return std::nullopt;
   }
   while (step > 0 && means[step - 1] < start.loss - (fall / 2)) {
@@ -95,7 +97,8 @@ std::string LrCurve::as_text() const {
   }
   std::string text = fmt::format("{:>10}\n", "loss");
   for (double loss = high; const std::string& row : rows) {
-    text += fmt::format("{:>#10.4g} |{}\n", loss, row.substr(0, row.find_last_not_of(' ') + 1));
+    text += fmt::format("{:>#10.4g} |{}\n", &row == &rows.back() ? low : loss,
+                        row.substr(0, row.find_last_not_of(' ') + 1));
     loss -= (high - low) / (kRows - 1);
   }
   std::string axis(kColumns, '-');

@@ -100,7 +100,8 @@ void describe_end(std::string_view outcome, Session& session, const RunFolder& f
   }
 }
 
-int train(Session& session, const RankContext& rank, const RunFolder& folder, Terminal& terminal) {
+int train(Session& session, const RankContext& rank, const Task& task, Terminal& terminal) {
+  const RunFolder& folder = task.output;
   Log& log = rank.log;
   using Status = Session::Outcome::Status;
   const Session::Outcome outcome = session.fit([&] { run_preflight(session); });
@@ -113,8 +114,10 @@ int train(Session& session, const RankContext& rank, const RunFolder& folder, Te
     if (is_out_of_time && session.throughput().steps == 0) {
       log.warn_once("the time ran out in a validation, before any step; raise max_seconds");
     }
-    log.info(fmt::format("to go on, run the same command with -R{}",
-                         rank.settings().meta.preloaded_model_path ? " and without -P" : ""));
+    const char* flags =
+        rank.settings().meta.preloaded_model_path ? "with -R and without -P" : "with -R";
+    log.info(fmt::format("to go on, run the same command {}",
+                         task.resumes_if_repeated ? "again" : flags));
     return is_out_of_time ? kExitDone : kExitSignalBase + outcome.interrupt;
   }
   if (outcome.status == Status::kStopped) {
@@ -189,7 +192,7 @@ int run_session(Task& task, const RankContext& rank, Catalog& catalog, Terminal&
   }
   session.open_run_folder();
   status.training = true;
-  return task.mode == Mode::kTrain ? train(session, rank, task.output, terminal)
+  return task.mode == Mode::kTrain ? train(session, rank, task, terminal)
                                    : validate_only(session, rank, status.interrupts);
 }
 

@@ -16,7 +16,7 @@ export function plotlyText(text) {
 
 export function plot(chart, traces, layout) {
   const common = {
-    margin: { l: 56, r: 12, t: 12, b: 40 },
+    margin: { l: 56, r: 12, t: 26, b: 40 },
     showlegend: false,
     hoverlabel: { namelength: -1 },
   };

@@ -6,15 +6,16 @@
 #include <numeric>
 
 #include "core/base/text.h"
-#include "core/config/compare.h"
 #include "core/config/expand_path.h"
 #include "core/config/load.h"
 #include "core/config/parse.h"
 #include "tools/common/process_setup.h"
+#include "tools/common/time_limit.h"
 #include "tools/trainer/compare/table.h"
 #include "tools/trainer/launch/launch.h"
 #include "tools/trainer/launch/make_task.h"
 #include "tools/trainer/rank/terminal.h"
+#include "tools/trainer/sweep/trial_changes.h"
 #include "tools/trainer/sweep/trial_pool.h"
 #include "tools/trainer/sweep/trials.h"
 
@@ -25,52 +26,29 @@ namespace {
 struct Findings {
   std::bitset<kMaxTrials> is_done;
   std::bitset<kMaxTrials> uses_gpus;
+  /// The lowest `trainer.train.max_seconds`.
+  double max_seconds = INFINITY;
 };
 
 bool has_finished(const RunFolder& folder) {
   return folder.status() == "completed" || folder.status() == "stopped";
 }
 
-/// Patterns of the keys that set a run's length, or that do not change what it computes.
-std::vector<std::string> harmless_keys(const std::vector<const Value*>& configs) {
-  std::vector<std::string> patterns = {"trainer.train.epochs",
-                                       "trainer.train.max_*",
-                                       "trainer.train.log_interval",
-                                       "trainer.train.*_checkpoint*",
-                                       "trainer.train.on_non_finite",
-                                       "*.dataloader.num_workers",
-                                       "meta.description",
-                                       "meta.timeout"};
-  for (const Value* config : configs) {
-    const Value* callbacks = config->find("callbacks");
-    for (const Value& callback : callbacks == nullptr ? std::vector<Value>{} : callbacks->items) {
-      if (const Value* path = callback.find("path");
-          path != nullptr && path->text.starts_with("track.")) {
-        patterns.push_back(join_path("callbacks", callback.key));
-        patterns.push_back(patterns.back() + ".*");
-      }
-    }
-  }
-  return patterns;
-}
-
-/// Throws if the folder's run has trained with other settings, since the sweep would then compare
-/// runs that differ in more than its keys.
-bool is_done_with(const RunFolder& folder, const Value& config) {
+/// Whether the folder's run needs no further start. With `again`, a finished one gets that, so that
+/// a tracker can send what it has missed. Throws if the run has trained with other settings.
+bool is_done_with(const RunFolder& folder, const Value& config, bool again) {
   if (!has_content(folder.checkpoints()) || !fs::exists(folder.config())) {
     return false;
   }
-  const Value saved =
-      parse_toml(read_file(folder.config(), kMaxConfigBytes), folder.config().string());
-  const ConfigChanges changes = compare_configs(saved, config);
-  const std::vector<std::string> harmless = harmless_keys({&saved, &config});
-  for (const std::string& key : changes.keys) {
-    if (!ConfigChanges{.refused = {}, .allowed = {}, .keys = {key}}.touch(harmless)) {
-      fail("{} has a run with another value of {}\nundo that change, or choose another -o",
-           folder.location().string(), key);
-    }
+  const TrialChanges changes(
+      parse_toml(read_file(folder.config(), kMaxConfigBytes), folder.config().string()), config);
+  if (!changes.refused.empty()) {
+    fail("{} has a run with other settings\n{}\nundo the change, or choose another -o",
+         folder.location().string(), fmt::join(changes.refused, "\n"));
   }
-  return changes.allowed.empty() && changes.refused.empty() && has_finished(folder);
+  // A run that has stopped early would train on after any change of its callbacks.
+  return has_finished(folder) &&
+         (!again || (folder.status() == "stopped" && changes.has_other_tracking));
 }
 
 class Sweep {
@@ -147,20 +125,30 @@ class Sweep {
 
   int check_trials(RankStatus& status) {
     std::map<std::vector<fs::path>, Catalog> catalogs;
+    std::map<std::string, std::size_t> configs;
     for (std::size_t trial = 0; trial < trials_.size(); ++trial) {
       try {
         Options options = options_of(trial);
         // Another task of a job array may be writing to the other folders.
         const bool will_run = options.sweep.trial.value_or(trial) == trial && !options.dry_run;
-        options.resume_if_exists = will_run;
+        // A resume would fill in the saved starting weights, and so hide a change of them.
+        options.resume_if_exists = false;
         const Task task = make_task(options);
         const auto folders = read_meta(task.config).plugin_path;
         const Config config =
             task.resolve(catalogs.try_emplace(folders, folders, "", status).first->second);
+        if (const auto [same, is_new] = configs.emplace(to_toml(*config.resolved), trial);
+            !is_new) {
+          fail("its config is that of {}; another key or a flag overrides the swept key",
+               label(same->second));
+        }
+        findings_->max_seconds = std::min(
+            findings_->max_seconds, config.settings.trainer.train.max_seconds.value_or(INFINITY));
         const int gpus = visible_gpus(config.settings.meta);
         status.gpu_count = std::max<int>(status.gpu_count, gpus);
         findings_->uses_gpus[trial] = gpus > 0;
-        findings_->is_done[trial] = will_run && is_done_with(folder_of(trial), *config.resolved);
+        findings_->is_done[trial] =
+            will_run && is_done_with(folder_of(trial), *config.resolved, options_.resume);
       } catch (const Error& error) {
         fail("{} cannot run, so no trial was started\n{}", label(trial), error.what());
       }
@@ -182,6 +170,13 @@ class Sweep {
     return launch(options);
   }
 
+  bool has_time() const {
+    const double limit = findings_->max_seconds;
+    const Seconds passed = TimeLimit::Clock::now() - options_.started;
+    return !is_out_of_time_ &&
+           (std::isinf(limit) || passed.count() < limit - TimeLimit::reserve(limit));
+  }
+
   void note_end(std::size_t trial, int exit_status, const std::string& errors) {
     for (const std::string& line : split(errors, '\n')) {
       print_to_stderr(fmt::format("trial {}: {}\n", trial, line));
@@ -195,6 +190,7 @@ class Sweep {
       failed_.push_back(label(trial));
       outcome = "failed";
     }
+    is_out_of_time_ = is_out_of_time_ || (exit_status == kExitDone && !is_done);
     has_all_succeeded_ = has_all_succeeded_ && exit_status == kExitDone;
     print(fmt::format("{}: {}\n", label(trial), outcome));
   }
@@ -210,6 +206,7 @@ class Sweep {
                       options_.output, left.size()));
     const int signal =
         run_pool(left, {.jobs = options_.sweep.jobs,
+                        .has_time = std::bind_front(&Sweep::has_time, this),
                         .on_start = [&](std::size_t trial) { print(label(trial) + ": started\n"); },
                         .run = std::bind_front(&Sweep::run_trial, this),
                         .on_end = std::bind_front(&Sweep::note_end, this)});
@@ -247,6 +244,7 @@ class Sweep {
   std::vector<int> gpus_;
   std::vector<std::string> failed_;
   bool has_all_succeeded_ = true;
+  bool is_out_of_time_ = false;
 };
 
 }  // namespace

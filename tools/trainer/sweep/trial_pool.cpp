@@ -58,32 +58,38 @@ bool reap_trial(const RunningTrial& running, const PoolOptions& options) {
   return true;
 }
 
+int free_slot(const std::map<int, RunningTrial>& slots) {
+  int slot = 0;
+  while (slots.contains(slot)) {
+    ++slot;
+  }
+  return slot;
+}
+
 }  // namespace
 
 int run_pool(const std::vector<std::size_t>& trials, const PoolOptions& options) {
   const sigset_t watched = block_watched_signals();
   std::map<int, RunningTrial> slots;
   int stop = 0;
-  for (auto next = trials.begin(); !slots.empty() || (stop == 0 && next != trials.end());) {
-    const bool may_start = stop == 0 && next != trials.end() && std::ssize(slots) < options.jobs;
+  for (std::size_t next = 0;;) {
+    const bool has_more = stop == 0 && next < trials.size() && (next == 0 || options.has_time());
+    if (!has_more && slots.empty()) {
+      return stop;
+    }
+    const bool may_start = has_more && std::ssize(slots) < options.jobs;
     // A signal that has come between two trials must keep the second from starting.
     const timespec patience{.tv_sec = may_start ? 0 : 1, .tv_nsec = 0};
-    if (const int signal = ::sigtimedwait(&watched, nullptr, &patience);
-        signal > 0 && signal != SIGCHLD) {
-      stop = stop == 0 && signal != SIGUSR1 ? signal : stop;
-      for (const auto& entry : slots) {
-        ::kill(entry.second.pid, signal);
-      }
+    const int signal = ::sigtimedwait(&watched, nullptr, &patience);
+    if (signal > 0 && signal != SIGCHLD) {
+      stop = signal == SIGUSR1 ? stop : signal;
+      std::ranges::for_each(slots, [&](const auto& entry) { ::kill(entry.second.pid, signal); });
     } else if (signal < 0 && may_start) {
-      int slot = 0;
-      while (slots.contains(slot)) {
-        ++slot;
-      }
-      slots.emplace(slot, start_trial(*next++, slot, options));
+      const int slot = free_slot(slots);
+      slots.emplace(slot, start_trial(trials[next++], slot, options));
     }
     std::erase_if(slots, [&](const auto& entry) { return reap_trial(entry.second, options); });
   }
-  return stop;
 }
 
 }  // namespace trainer::cli

@@ -10,6 +10,8 @@ struct PoolOptions {
   /// The number of trials that run at a time. If it is more than one, their standard output is
   /// dropped, and their standard error is handed to `on_end`.
   int jobs = 1;
+  /// Once this is false, no further trial starts. The first one starts in any case.
+  std::function<bool()> has_time;
   std::function<void(std::size_t trial)> on_start;
   /// Runs in a new process, and returns its exit status. No two running trials have one `slot`,
   /// which is below `jobs`.

@@ -64,7 +64,8 @@ void read_range(const Value& range, Axis& axis) {
   axis.is_whole = std::ranges::count(range.items, Value::Is::kInteger, &Value::is) == 2 &&
                   axis.high - axis.low > 1;
   constexpr double kLargest = 1e15;
-  if (!(-kLargest <= axis.low && axis.low < axis.high && axis.high <= kLargest)) {
+  const bool is_range = -kLargest <= axis.low && axis.low < axis.high && axis.high <= kLargest;
+  if (!is_range) {
     fail("--sweep {}: a range is [LOW, HIGH], with LOW below HIGH, and both within ±{}", axis.key,
          kLargest);
   }

@@ -83,7 +83,8 @@ class TRAINER_API Session {
   /// that `on_non_finite` has skipped. It also logs, validates and
   /// saves when the config says so. It throws once `should_stop` is true.
   double step(const Batch& batch);
-  /// Whether `max_steps` is reached, or a component or `interrupt` has asked to stop.
+  /// Whether `max_steps` or `max_seconds` is reached, or a component or `interrupt` has asked to
+  /// stop.
   bool should_stop() const;
   /// Asks to save and stop. Any thread or signal handler may call this, and one rank is enough.
   void interrupt() noexcept;
