@@ -12,7 +12,7 @@
 namespace trainer::test {
 namespace {
 
-RC_GTEST_PROP(Curve, PointsAreMeansOfConsecutiveLinesAndTheLastIsItself, ()) {
+RC_GTEST_PROP(Curve, PointsAreMeansOfConsecutiveLines, ()) {
   const auto lines = *rc::gen::inRange<std::size_t>(1, 9000);
   const auto limit = *rc::gen::inRange<std::size_t>(4, 3000);
   std::vector<double> values;
@@ -25,11 +25,10 @@ RC_GTEST_PROP(Curve, PointsAreMeansOfConsecutiveLinesAndTheLastIsItself, ()) {
   const auto points = curve.points();
   RC_ASSERT(points.size() <= limit);
   RC_ASSERT(points.size() >= std::min({lines, limit / 2, cli::Curve::kMaxPoints / 2}));
-  RC_ASSERT(points.back().value == values.back());
-  for (std::size_t index = 0; index + 1 < points.size(); ++index) {
+  for (std::size_t index = 0; index < points.size(); ++index) {
     const std::size_t first = index * curve.lines_per_point();
-    const auto part =
-        std::span(values).subspan(first, std::min(curve.lines_per_point(), lines - 1 - first));
+    const auto part = std::span(values).subspan(
+        first, index + 1 < points.size() ? curve.lines_per_point() : lines - first);
     const auto count = static_cast<double>(part.size());
     RC_ASSERT(points[index].value == std::accumulate(part.begin(), part.end(), 0.0) / count);
     RC_ASSERT(points[index].step == static_cast<double>(first) + ((count - 1) / 2));

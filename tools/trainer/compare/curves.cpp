@@ -7,6 +7,7 @@
 #include <boost/json/src.hpp>
 #include <cmath>
 #include <cstring>
+#include <optional>
 
 namespace trainer::cli {
 namespace {
@@ -148,25 +149,25 @@ class CurveReader {
 
 }  // namespace
 
+void Curve::Sums::add(const Sums& other) {
+  total.step += other.total.step;
+  total.value += other.total.value;
+  lines += other.lines;
+}
+
 void Curve::add(double step, double value) {
-  if (const auto before = std::exchange(last_, Point{.step = step, .value = value})) {
-    if (sums_.empty() || sums_.back().lines == lines_per_point_) {
-      sums_.emplace_back();
-    }
-    sums_.back().total.step += before->step;
-    sums_.back().total.value += before->value;
-    ++sums_.back().lines;
-    reduce_to(kMaxPoints);
+  if (sums_.empty() || sums_.back().lines == lines_per_point_) {
+    sums_.emplace_back();
   }
+  sums_.back().add({.total = {.step = step, .value = value}, .lines = 1});
+  reduce_to(kMaxPoints);
 }
 
 void Curve::reduce_to(std::size_t count) {
-  while (sums_.size() >= count) {
+  while (sums_.size() > count) {
     std::vector<Sums> pairs((sums_.size() + 1) / 2);
     for (std::size_t index = 0; index < sums_.size(); ++index) {
-      pairs[index / 2].total.step += sums_[index].total.step;
-      pairs[index / 2].total.value += sums_[index].total.value;
-      pairs[index / 2].lines += sums_[index].lines;
+      pairs[index / 2].add(sums_[index]);
     }
     sums_ = std::move(pairs);
     lines_per_point_ *= 2;
@@ -174,13 +175,17 @@ void Curve::reduce_to(std::size_t count) {
 }
 
 std::vector<Curve::Point> Curve::points() const {
+  std::vector<Sums> sums = sums_;
+  // The mean of a few lines is noisier than the others, and would look like a spike at the end.
+  if (sums.size() > 1 && sums.back().lines < lines_per_point_) {
+    sums[sums.size() - 2].add(sums.back());
+    sums.pop_back();
+  }
   std::vector<Point> points;
-  for (const auto& [total, lines] : sums_) {
+  points.reserve(sums.size());
+  for (const auto& [total, lines] : sums) {
     const auto count = static_cast<double>(lines);
     points.push_back({.step = total.step / count, .value = total.value / count});
-  }
-  if (last_) {
-    points.push_back(*last_);
   }
   return points;
 }

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,7 +26,7 @@ class Curve {
   /// Leaves at most `count` points, which must be 4 or more.
   void reduce_to(std::size_t count);
 
-  /// The last one is the last line's, as it was logged.
+  /// The last one also has the lines that are too few for a point of their own.
   std::vector<Point> points() const;
   std::size_t lines_per_point() const { return lines_per_point_; }
 
@@ -35,11 +34,12 @@ class Curve {
   struct Sums {
     Point total;
     std::size_t lines = 0;
+
+    void add(const Sums& other);
   };
 
   std::vector<Sums> sums_;
   std::size_t lines_per_point_ = 1;
-  std::optional<Point> last_;
 };
 
 struct Curves {

@@ -209,7 +209,7 @@ function curveSections() {
     ...(averaged > 1
       ? [
           note(
-            `In long curves, each point but the last is the mean of up to ${averaged} logged lines.`,
+            `In long curves, each point is the mean of about ${averaged} logged lines, or fewer.`,
           ),
         ]
       : []),
