@@ -285,7 +285,6 @@ Options parse_options(int argc, const char* const* argv) {
 std::string help_text() {
   return R"(trainer trains the model that a TOML config names, loading it from a plugin.
   trainer -C hello -W 2                    train a bundled recipe on 2 processes
-  trainer --new-plugin acme && acme/build.sh && trainer -C acme/train.toml
   -C, --configuration FILE  the config, or the name of a bundled recipe
   --set KEY=VALUE           override a key, as in --set trainer.train.epochs=10
   -o, --output-dir DIR      the run's folder; by default runs/<config's name>
