@@ -88,6 +88,18 @@ void forget_starting_weights(Task& task, const Options& options) {
   }
 }
 
+void plan_prediction(Task& task, const Options& options) {
+  for (const std::string& input : options.predict) {
+    if (!fs::exists(input)) {
+      fail("--predict {}: there is no such file or folder", input);
+    }
+    task.predict_inputs.emplace_back(input);
+  }
+  task.mode = Mode::kPredict;
+  forget_starting_weights(task, options);
+  task.predict_output = options.output;
+}
+
 void plan_export(Task& task, const Options& options) {
   task.mode = Mode::kExport;
   forget_starting_weights(task, options);
@@ -131,15 +143,7 @@ Task make_task(const Options& options) {
   task.jobs = options.sweep.jobs;
   apply_flags(task, options);
   if (!options.predict.empty()) {
-    for (const std::string& input : options.predict) {
-      if (!fs::exists(input)) {
-        fail("--predict {}: there is no such file or folder", input);
-      }
-      task.predict_inputs.emplace_back(input);
-    }
-    task.mode = Mode::kPredict;
-    forget_starting_weights(task, options);
-    task.predict_output = options.output;
+    plan_prediction(task, options);
     return task;
   }
   if (options.exports) {
