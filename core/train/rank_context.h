@@ -1,5 +1,7 @@
 #pragma once
 
+#include <trainer/batch.h>
+
 #include "core/checkpoint/data_info.h"
 #include "core/checkpoint/train_state.h"
 #include "core/config/resolve.h"
