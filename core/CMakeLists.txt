@@ -7,7 +7,7 @@ add_library(core_without_torch OBJECT
   data/batch_sampler.cpp
   log/log.cpp log/run_folder.cpp
   plugin/catalog.cpp plugin/elf.cpp plugin/load.cpp
-  plugin/runtime_plugins.cpp plugin/search.cpp plugin/stamp.cpp plugin/version.cpp)
+  plugin/runtime_plugins.cpp plugin/search.cpp plugin/stamp.cpp)
 use_host_headers(core_without_torch light)
 target_link_libraries(core_without_torch PRIVATE
   Boost::headers Crc32c::crc32c ${TRAINER_SPDLOG_TARGET} tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})
@@ -17,7 +17,7 @@ compile_in_batches(core_without_torch 8)
 add_library(trainer_core STATIC
   base/error_context.cpp
   checkpoint/checkpoint.cpp checkpoint/safetensors.cpp checkpoint/store.cpp checkpoint/tensor_copies.cpp
-  checkpoint/class_names.cpp checkpoint/data_info.cpp checkpoint/fingerprint.cpp
+  checkpoint/class_names.cpp checkpoint/data_info.cpp checkpoint/fingerprint.cpp checkpoint/weight_fit.cpp
   data/batch_stream.cpp data/collate.cpp data/custom_order.cpp data/loader.cpp data/skip_limit.cpp
   dist/ddp.cpp dist/gloo.cpp dist/gradient_sync.cpp dist/group.cpp
   dist/sync_batch_norm.cpp dist/threads.cpp

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cstdint>
 #include <map>
 #include <optional>
 
 #include "core/base/error.h"
 #include "core/base/text.h"
-#include "core/plugin/version.h"
 
 namespace trainer::core {
 namespace {
@@ -19,6 +19,13 @@ std::optional<int> to_number(std::string_view text) {
   int number = 0;
   const auto result = std::from_chars(text.begin(), text.end(), number);
   return result.ec == std::errc{} ? std::optional(number) : std::nullopt;
+}
+
+/// A number, and then any printable text without spaces, as in "1.2.0-rc1".
+bool is_version(std::string_view text) {
+  std::uint64_t major = 0;
+  return std::from_chars(text.begin(), text.end(), major).ec == std::errc{} &&
+         std::ranges::all_of(text, [](char letter) { return letter > ' ' && letter <= '~'; });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/checkpoint/store.h"
+#include "core/checkpoint/weight_fit.h"
 #include "core/config/parse.h"
 #include "core/train/data_facts.h"
 
@@ -27,13 +28,13 @@ void load_exactly(const NamedTensors& targets, const Checkpoint& checkpoint,
                   const std::string& file) {
   TensorMap saved = checkpoint.tensors(file);
   std::vector<std::string> problems;
+  WeightFit fit;
   const at::NoGradGuard no_grad;
   for (const auto& [name, target] : targets) {
     if (const auto entry = saved.extract(name); entry.empty()) {
       problems.push_back(name + " is missing from the file");
-    } else if (entry.mapped().sizes() != target.sizes()) {
-      problems.push_back(c10::str(name, " is ", entry.mapped().sizes(), " in the file and ",
-                                  target.sizes(), " in the model"));
+    } else if (const auto misfit = fit.misfit(name, target, entry.mapped())) {
+      problems.push_back(*misfit);
     } else {
       target.copy_(entry.mapped());
     }

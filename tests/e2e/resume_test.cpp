@@ -1,5 +1,7 @@
 #include <csignal>
 
+#include "core/checkpoint/checkpoint.h"
+#include "core/checkpoint/safetensors.h"
 #include "tests/support/end_to_end.h"
 
 namespace trainer::test {
@@ -178,6 +180,30 @@ TEST_F(Resume, NeverStartsOverWhenCheckpointsHaveGoneMissing) {
   train("run");
   fs::rename("run/checkpoints", "archive");
   EXPECT_THAT(failure(2, "run", {"-R"}), has("no longer in run/checkpoints"));
+}
+
+TEST_F(Resume, RefusesWeightsThatTheModelCannotHold) {
+  const Words flags = set({"model.args.tied=true"});
+  train("run", flags);
+  // As if another build of the model had saved them.
+  const core::Checkpoint checkpoint("run/checkpoints/latest");
+  core::TensorMap tensors = checkpoint.tensors(core::kWeightsFile);
+  tensors["first.bias"] = tensors["first.bias"].to(at::kLong);
+  tensors["first.weight"] = tensors["first.weight"].t().contiguous();
+  tensors["shared_again.weight"] += 1;
+  tensors["other.bias"] = tensors.extract("last.bias").mapped();
+  std::string bytes;
+  core::write_safetensors(tensors, [&](std::string_view piece) { bytes += piece; });
+  core::Manifest manifest = checkpoint.manifest();
+  manifest.files[core::kWeightsFile] = core::Checksum::of(bytes);
+  write(checkpoint.folder() / core::kWeightsFile, bytes);
+  write(checkpoint.folder() / core::kManifestFile, core::to_text(manifest));
+
+  EXPECT_THAT(failure(2, "run", flags + Words{"-R"}),
+              has("the model no longer fits the checkpoint", "first.bias is of the type Long",
+                  "first.weight is [4, 8] in the file and [8, 4] in the model",
+                  "shared_again.weight is tied to shared.weight",
+                  "last.bias is missing from the file", "other.bias is missing from the model"));
 }
 
 TEST_F(Resume, KeepsTheBestScoreThePatienceAndTheAverage) {

@@ -1,11 +1,11 @@
-#include "core/plugin/version.h"
+#include "tools/common/version.h"
 
 #include "tests/support/sandbox.h"
 
 namespace trainer::test {
 namespace {
 
-using core::satisfies;
+using cli::satisfies;
 
 TEST(Versions, CompareByNumberWithAbsentOnesAsZeros) {
   EXPECT_TRUE(satisfies("1.10.0", ">=1.2"));

@@ -15,7 +15,7 @@ add_sanitized(fuzz_parsers fuzzer,address,undefined
   tests/sanitize/fuzz_parsers.cpp core/base/json.cpp core/base/text.cpp core/checkpoint/manifest.cpp
   plugins/runtime/torch_files/pickle.cpp core/checkpoint/safetensors.cpp plugins/runtime/torch_files/state_dicts.cpp
   core/checkpoint/tensor_copies.cpp plugins/runtime/torch_files/torch_file.cpp core/config/parse.cpp
-  core/config/value.cpp core/plugin/elf.cpp core/plugin/stamp.cpp core/plugin/version.cpp
+  core/config/value.cpp core/plugin/elf.cpp core/plugin/stamp.cpp tools/common/version.cpp
   plugins/text/token_header.cpp plugins/vision/exif.cpp plugins/vision/idx_file.cpp)
 target_link_libraries(fuzz_parsers PRIVATE Crc32c::crc32c tomlplusplus::tomlplusplus ZLIB::ZLIB)
 

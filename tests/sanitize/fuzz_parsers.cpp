@@ -12,11 +12,11 @@
 #include "core/checkpoint/safetensors.h"
 #include "core/config/parse.h"
 #include "core/plugin/stamp.h"
-#include "core/plugin/version.h"
 #include "plugins/runtime/torch_files/torch_file.h"
 #include "plugins/text/token_header.h"
 #include "plugins/vision/exif.h"
 #include "plugins/vision/idx_file.h"
+#include "tools/common/version.h"
 
 namespace trainer::core {
 namespace {
@@ -41,7 +41,7 @@ void try_stamp(std::string_view bytes) {
   const ElfFile file(stream);
   const Stamp stamp = read_stamp(file);
   incompatibility(stamp, parse_stamp("sdk_level=1"));
-  is_version(stamp.version);
+  cli::satisfies(stamp.version, ">=1.2");
   file.needed();
   file.exports();
 }

@@ -1,5 +1,5 @@
 # What the program and the library both do around the core's Session.
-add_library(common_without_torch OBJECT cpu_quota.cpp requirements.cpp run_claim.cpp)
+add_library(common_without_torch OBJECT cpu_quota.cpp requirements.cpp run_claim.cpp version.cpp)
 use_host_headers(common_without_torch light)
 compile_in_batches(common_without_torch 8)
 

@@ -2,7 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/base/install.h"
-#include "core/plugin/version.h"
+#include "tools/common/version.h"
 
 namespace trainer::cli {
 namespace {

@@ -7,6 +7,8 @@
 #include <ranges>
 #include <set>
 
+#include "core/checkpoint/weight_fit.h"
+
 namespace trainer::cli {
 namespace {
 
@@ -43,11 +45,6 @@ std::vector<std::string> unwrapped_names(std::string name, const std::string& pr
   return names;
 }
 
-bool have_same_values(const at::Tensor& first, const at::Tensor& second) {
-  return first.sizes() == second.sizes() && first.dtype() == second.dtype() &&
-         bytes_of(first.contiguous()) == bytes_of(second.contiguous());
-}
-
 /// Whether `value` is a matrix that is loaded already, as a tied output layer is.
 bool repeats_a_pair(const at::Tensor& value, const WeightMatch& match) {
   return value.dim() >= 2 && std::ranges::any_of(match.pairs, [&](const WeightMatch::Pair& pair) {
@@ -55,25 +52,14 @@ bool repeats_a_pair(const at::Tensor& value, const WeightMatch& match) {
          });
 }
 
-void add_pair(WeightMatch::Pair pair, WeightMatch& match,
-              std::map<const void*, std::size_t>& loaded) {
+void add_pair(WeightMatch::Pair pair, WeightMatch& match, WeightFit& fit) {
   const auto& [name, target, value] = pair;
-  if (target.sizes() != value.sizes()) {
-    match.misfits.push_back(c10::str(name, " is ", value.sizes(), " in the file and ",
-                                     target.sizes(), " in the model"));
-    if (value.dim() == 2 && value.t().sizes() == target.sizes()) {
+  if (const auto misfit = fit.misfit(name, target, value)) {
+    match.misfits.push_back(*misfit);
+    if (value.dim() == 2 && value.sizes() != target.sizes() &&
+        value.t().sizes() == target.sizes()) {
       match.transposed.push_back(name);
     }
-  } else if ((value.is_complex() && !target.is_complex()) ||
-             (target.requires_grad() && c10::isIntegralType(value.scalar_type(), true))) {
-    match.misfits.push_back(c10::str(name, " is of the type ", value.scalar_type(),
-                                     " in the file and ", target.scalar_type(), " in the model"));
-  } else if (const auto [earlier, is_new] =
-                 loaded.emplace(target.unsafeGetTensorImpl(), match.pairs.size());
-             !is_new && !have_same_values(match.pairs[earlier->second].value, value)) {
-    match.misfits.push_back(
-        fmt::format("{} is tied to {} in the model, and differs from it in the file", name,
-                    match.pairs[earlier->second].name));
   } else {
     match.pairs.push_back(std::move(pair));
   }
@@ -126,11 +112,11 @@ WeightMatch match_dict(const TensorMap& model, const StateDict& dict, const Matc
     }
   }
   std::erase_if(match.left_out, [&](const std::string& name) { return chosen.contains(name); });
-  std::map<const void*, std::size_t> loaded;
+  WeightFit fit;
   for (const auto& [name, candidate] : chosen) {
     covered.insert(model.at(name).unsafeGetTensorImpl());
     add_pair({.name = name, .target = model.at(name), .value = candidate.entry->second}, match,
-             loaded);
+             fit);
   }
   add_extras(unused, match);
   return match;

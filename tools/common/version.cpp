@@ -1,4 +1,4 @@
-#include "core/plugin/version.h"
+#include "tools/common/version.h"
 
 #include <algorithm>
 #include <array>
@@ -7,10 +7,10 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/base/error.h"
 #include "core/base/text.h"
+#include "tools/common/names.h"
 
-namespace trainer::core {
+namespace trainer::cli {
 namespace {
 
 struct Version {
@@ -68,11 +68,6 @@ bool meets(const Version& found, std::string_view clause) {
 
 }  // namespace
 
-bool is_version(std::string_view text) {
-  return !parse(text).numbers.empty() &&
-         std::ranges::all_of(text, [](char letter) { return letter > ' ' && letter <= '~'; });
-}
-
 bool satisfies(std::string_view version, std::string_view requirement) {
   std::string text(requirement);
   std::erase(text, ' ');
@@ -85,4 +80,4 @@ bool satisfies(std::string_view version, std::string_view requirement) {
          }) == 0;
 }
 
-}  // namespace trainer::core
+}  // namespace trainer::cli
