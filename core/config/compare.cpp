@@ -6,12 +6,6 @@
 namespace trainer::core {
 namespace {
 
-bool matches(const std::string& path, const std::vector<std::string>& patterns) {
-  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
-    return ::fnmatch(pattern.c_str(), path.c_str(), 0) == 0;
-  });
-}
-
 bool holds_paths(const Value& value) {
   return value.expanded || std::ranges::any_of(value.items, holds_paths);
 }
@@ -60,6 +54,12 @@ void find_changes(const Value* saved, const Value* current, const std::string& p
 
 bool ConfigChanges::touch(const std::vector<std::string>& patterns) const {
   return std::ranges::any_of(keys, [&](const std::string& key) { return matches(key, patterns); });
+}
+
+bool matches(const std::string& key, const std::vector<std::string>& patterns) {
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return ::fnmatch(pattern.c_str(), key.c_str(), 0) == 0;
+  });
 }
 
 ConfigChanges compare_configs(const Value& saved, const Value& current) {

@@ -19,6 +19,9 @@ struct ConfigChanges {
   bool touch(const std::vector<std::string>& patterns) const;
 };
 
+/// Whether `key` matches one of these shell-style patterns.
+bool matches(const std::string& key, const std::vector<std::string>& patterns);
+
 /// Both configs are resolved ones.
 ConfigChanges compare_configs(const Value& saved, const Value& current);
 

@@ -125,6 +125,25 @@ TEST_F(Hub, ARunKeepsItsCommitWhenTheBranchMovesOn) {
   EXPECT_EQ(largest_difference(weights("old"), weights("source")), 0);
 }
 
+TEST_F(Hub, ATrialKeepsItsCommitUnderAnyName) {
+  train("newer", set({"optimizer.lr=0.5"}));
+  publish("net/v1", "source");
+  publish("net/v2", "newer");
+  const auto sweep = [](const std::string& name) {
+    return start("sweep", {"--sweep", "meta.seed=[1]", "-P", name});
+  };
+  ASSERT_EQ(sweep("acme/net@v1").status, 0);
+  const std::string commit = read("home/hub/models--acme--net/refs/v1");
+  for (const std::string& same : Words{"acme/net@v1", "acme/net", "acme/net@" + commit}) {
+    EXPECT_THAT(sweep(same).out, has("0 to run")) << same;
+  }
+  for (const char* other : {"acme/net@v2", "acme/renamed@v1"}) {
+    const Outcome outcome = sweep(other);
+    EXPECT_EQ(outcome.status, 2) << outcome;
+    EXPECT_THAT(outcome.err, has("has a run with other settings", commit, other));
+  }
+}
+
 TEST_F(Hub, GetsTheShardsOfAnIndexAndNoFileOutsideTheModel) {
   fs::rename("hub/acme/net/main/model.safetensors", "hub/acme/net/main/part.safetensors");
   const fs::path index = "hub/acme/net/main/model.safetensors.index.json";

@@ -48,6 +48,17 @@ std::string download_bar(const std::string& file, std::int64_t bytes, std::int64
                      static_cast<double>(bytes) / 1e6, static_cast<double>(total) / 1e6);
 }
 
+fs::path fetch_files(const host::HubName& name, const Value& value, const std::string& key,
+                     const host::HubListener& listener) {
+  try {
+    return runtime_plugin<host::HubPlugin>("hugging_face")
+        .fetch(name, value.hub_files.value(), listener);
+  } catch (const std::exception& error) {
+    fail("{}: {} is no file or folder here, and cannot be had from the hub: {}", key,
+         name.repository, error.what());
+  }
+}
+
 fs::path fetch_one(const HubValue& place, const host::HubName& name, const HubFetch& fetch) {
   std::string latest;
   std::string bar;
@@ -63,18 +74,24 @@ fs::path fetch_one(const HubValue& place, const host::HubName& name, const HubFe
           },
       .on_warning = [&](const std::string& message) { fetch.log.warn(message); }};
   try {
-    fs::path folder = runtime_plugin<host::HubPlugin>("hugging_face")
-                          .fetch(name, place.value->hub_files.value(), listener);
+    fs::path folder = fetch_files(name, *place.value, place.key, listener);
     fetch.set_status("");
     return folder;
-  } catch (const std::exception& error) {
+  } catch (const Error&) {
     fetch.set_status("");
-    fail("{}: {} is no file or folder here, and cannot be had from the hub: {}", place.key,
-         name.repository, error.what());
+    throw;
   }
 }
 
 }  // namespace
+
+std::string hub_commit(const Value& value, const std::string& key) {
+  const host::HubListener quiet{
+      .on_progress = [](const std::string& /*file*/, std::int64_t /*bytes*/,
+                        std::int64_t /*total*/) {},
+      .on_warning = [](const std::string& /*message*/) {}};
+  return fetch_files(parse_hub_name(value.text).value(), value, key, quiet).filename();
+}
 
 void fetch_hub_files(Config& config, const HubFetch& fetch) {
   Value resolved = *config.resolved;

@@ -18,6 +18,10 @@ struct HubFetch {
   std::function<void(const std::string&)> set_status = [](const std::string& /*text*/) {};
 };
 
+/// The commit that the hub name at `key` stands for now. Downloads its files if they are not
+/// cached.
+std::string hub_commit(const Value& value, const std::string& key);
+
 /// Gets the files of each hub name in the config, and writes its commit into the name. Rank 0 goes
 /// first, so that all ranks have the same commit. A collective.
 void fetch_hub_files(Config& config, const HubFetch& fetch);

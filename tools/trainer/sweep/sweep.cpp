@@ -31,7 +31,8 @@ struct Findings {
 };
 
 bool has_finished(const RunFolder& folder) {
-  return folder.status() == "completed" || folder.status() == "stopped";
+  const std::string status = folder.status();
+  return status == "completed" || status == "stopped";
 }
 
 /// Whether the folder's run needs no further start. With `again`, a finished one gets that, so that

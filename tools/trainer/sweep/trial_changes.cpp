@@ -1,28 +1,18 @@
 #include "tools/trainer/sweep/trial_changes.h"
 
-#include <fnmatch.h>
-
-#include <array>
-
 #include "core/base/file.h"
+#include "core/config/compare.h"
+#include "core/config/hub_name.h"
+#include "tools/trainer/launch/hub_files.h"
 
 namespace trainer::cli {
 namespace {
 
 bool is_harmless(const std::string& key) {
-  constexpr std::array kPatterns = {"trainer.train.max_seconds",
-                                    "trainer.train.log_interval",
-                                    "trainer.train.*_checkpoint*",
-                                    "trainer.train.on_non_finite",
-                                    "*.dataloader.num_workers",
-                                    "*.cache_dir",
-                                    "meta.description",
-                                    "meta.timeout",
-                                    "meta.save_dir",
-                                    "meta.plugin_path",
-                                    "requires.*"};
-  return std::ranges::any_of(
-      kPatterns, [&](const char* pattern) { return ::fnmatch(pattern, key.c_str(), 0) == 0; });
+  return matches(key, {"trainer.train.max_seconds", "trainer.train.log_interval",
+                       "trainer.train.*_checkpoint*", "trainer.train.on_non_finite",
+                       "*.dataloader.num_workers", "*.cache_dir", "meta.description",
+                       "meta.timeout", "meta.save_dir", "meta.plugin_path", "requires.*"});
 }
 
 bool is_tracker(const Value* component) {
@@ -31,10 +21,13 @@ bool is_tracker(const Value* component) {
 }
 
 /// A run saves a hub name with its commit, and a file may have moved.
-bool names_the_same(const Value& saved, const Value& current) {
+bool names_the_same(const Value& saved, const Value& current, const std::string& key) {
   if (current.hub_files) {
-    const auto repository = [](const std::string& name) { return name.substr(0, name.find('@')); };
-    return repository(saved.text) == repository(current.text);
+    const host::HubName name = parse_hub_name(current.text).value();
+    const std::string repository = to_string(host::HubName{.repository = name.repository}) + "@";
+    // Without a revision, a resume keeps the saved commit.
+    return saved.text.starts_with(repository) &&
+           (name.revision.empty() || saved.text == repository + hub_commit(current, key));
   }
   std::error_code ignored;
   const fs::path before = saved.text;
@@ -68,7 +61,7 @@ void compare_values(const Value* saved, const Value* current, const std::string&
       compare_values(&saved->items[index], &current->items[index],
                      fmt::format("{}[{}]", key, index), changes);
     }
-  } else if (!is_in_both || !names_the_same(*saved, *current)) {
+  } else if (!is_in_both || !names_the_same(*saved, *current, key)) {
     changes.refused.push_back(
         fmt::format("{} was {}, and is now {}", key, text(saved), text(current)));
   }
