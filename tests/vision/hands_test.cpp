@@ -282,6 +282,8 @@ TEST_F(Hands, AFrameThatCannotBeUsedIsNamedAndKeepsItsLine) {
       has("000001_depth.bin does not have the", "skipped"));
   const Words lines = core::split(read("run/predictions.txt"), '\n');
   EXPECT_THAT(lines.at(0) + lines.at(2) + lines.at(4), Not(has("nan")));
+  EXPECT_THAT(lines.at(0),
+              ::testing::MatchesRegex(R"((-?[0-9]+\.[0-9]{3} ){62}-?[0-9]+\.[0-9]{3})"));
   EXPECT_TRUE(lines.at(1).starts_with("nan nan"));
   EXPECT_THAT(
       attempt("far",
